@@ -1,0 +1,1 @@
+"""Stan programs from fragments of plain text."""

@@ -1,0 +1,55 @@
+"""Errors and warnings, and the wording that their messages share."""
+
+import difflib
+import inspect
+import os
+import warnings
+from collections.abc import Iterable
+
+_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+
+
+class StancensError(Exception):
+    """Base of every error that stancens raises on purpose."""
+
+
+class DataError(StancensError, ValueError):
+    """The data, or a name that should refer to them, cannot be used as given."""
+
+
+class ModelError(StancensError, ValueError):
+    """A model, an option or a request does not make sense."""
+
+
+class EngineError(StancensError, RuntimeError):
+    """CmdStan could not be found, installed, compiled with or run."""
+
+
+class StancensWarning(UserWarning):
+    """Base of every warning from stancens."""
+
+
+class DataWarning(StancensWarning):
+    """The data can be used, but probably do not mean what was intended."""
+
+
+class ConvergenceWarning(StancensWarning):
+    """A fit failed a diagnostic, or took another route than the one asked for."""
+
+
+def warn(message: str, category: type[StancensWarning]) -> None:
+    """Warn against the user's own line, however deep in the package the cause was found."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or else lists some."""
+    names = [str(candidate) for candidate in known]
+    by_lower_case = {candidate.lower(): candidate for candidate in names}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    if nearest:
+        return f"Did you mean {by_lower_case[nearest[0]]!r}?"
+    return f"Choose from {', '.join(map(repr, names[:12]))}{', ...' if len(names) > 12 else '.'}"

@@ -1,0 +1,1 @@
+"""From a formula and a data frame to a Stan program, its data and a fit."""
