@@ -1,0 +1,51 @@
+"""Fragments of Stan keyed by block, and the one place that assembles and indents them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# The wheel carries the folder inside the package; a checkout has it alongside.
+_STAN_FOLDER = _PACKAGE / "stan" if (_PACKAGE / "stan").is_dir() else _PACKAGE.parent / "stan"
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """What one feature adds to each block of a program. Indentation does not matter."""
+
+    functions: str = ""
+    data: str = ""
+    transformed_data: str = ""
+    parameters: str = ""
+    transformed_parameters: str = ""
+    model: str = ""
+    generated_quantities: str = ""
+
+
+@cache
+def library(name: str) -> Fragment:
+    """The hand-written functions in `stan/<name>.stan`."""
+    return Fragment(functions=(_STAN_FOLDER / f"{name}.stan").read_text(encoding="utf-8"))
+
+
+def assemble(title: str, fragments: Iterable[Fragment]) -> str:
+    """Join fragments, in order, into a program. A fragment that several features need is written once."""
+    distinct = list(dict.fromkeys(fragments))
+    lines = [f"// {title}"]
+    for block in fields(Fragment):
+        parts = [text for fragment in distinct if (text := getattr(fragment, block.name).strip())]
+        if parts:
+            separator = "\n\n" if block.name == "functions" else "\n"
+            lines += [f"{block.name.replace('_', ' ')} {{", *separator.join(parts).splitlines(), "}"]
+    return _indent(lines)
+
+
+def _indent(lines: Iterable[str]) -> str:
+    depth, indented = 0, []
+    for line in map(str.strip, lines):
+        code = line.partition("//")[0]
+        level = depth - code.startswith(("}", ")")) + code.startswith(("+ ", "- ", "* ", "? ", ": "))
+        indented.append("  " * level + line if line else "")
+        depth += code.count("{") + code.count("(") - code.count("}") - code.count(")")
+    return "\n".join(indented) + "\n"
