@@ -1,0 +1,57 @@
+"""Approximate draws are corrected by importance weights, or else replaced by NUTS."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import ConvergenceWarning, EngineError, warn
+from .importance import smoothed_weights
+from .options import FitOptions
+from .posterior import Diagnostics, Draws, Posterior
+from .runner import Runner, StanOutput, Values
+
+# Pareto k cannot be estimated from fewer, however few draws were asked for.
+FEWEST_PROPOSALS = 1000
+_ROUTES = {"laplace": "Laplace approximation", "pathfinder": "Pathfinder"}
+
+
+def corrected(proposals: Draws, log_ratios: Floats, options: FitOptions) -> Posterior | str:
+    """Resample proposals by their importance weights; or say why the weights cannot be trusted."""
+    weights = smoothed_weights(log_ratios)
+    if weights.fault:
+        return weights.fault
+    shape = (options.chains, options.draws)
+    chosen = weights.resample(np.random.default_rng([options.seed, 1]), shape[0] * shape[1])
+    route = f"{_ROUTES[options.method]}, importance-weighted"
+    ess = min(weights.ess, float(len(chosen)))
+    diagnostics = Diagnostics(options.method, route, pareto_k=weights.pareto_k, importance_ess=ess)
+    return Posterior(proposals.take(chosen.reshape(shape)), diagnostics)
+
+
+def run_pathfinder(
+    runner: Runner, inits: Sequence[Values], to_draws: Callable[[StanOutput], Draws]
+) -> Posterior | str:
+    """Pathfinder from each of `inits`, corrected; or why it cannot be trusted."""
+    options = runner.options
+    each = -(-max(options.chains * options.draws, FEWEST_PROPOSALS) // len(inits))
+    try:
+        output = runner.pathfinder(inits, each, history_size=50)
+    except EngineError as error:
+        if "killed by signal" in str(error):
+            raise
+        return "no path could be completed"
+    return corrected(to_draws(output), (output.stats["lp"] - output.stats["lp_approx"]).ravel(), options)
+
+
+def or_nuts(attempt: Posterior | str, method: str, nuts: Callable[[], Posterior]) -> Posterior:
+    """The approximation if it passed its check. Otherwise NUTS, with a warning and a note that say so."""
+    if isinstance(attempt, Posterior):
+        return attempt
+    note = f"{_ROUTES[method]} failed its check ({attempt}), so NUTS was run instead."
+    warn(note, ConvergenceWarning)
+    posterior = nuts()
+    return Posterior(
+        posterior.draws, replace(posterior.diagnostics, notes=(note, *posterior.diagnostics.notes))
+    )

@@ -1,0 +1,131 @@
+"""NUTS: a short warm-up where the posterior's shape is already known, and full adaptation otherwise."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from .options import FitOptions
+from .posterior import Diagnostics, Draws, Posterior
+from .runner import Runner, StanOutput, Values
+
+_LARGEST_R_HAT = 1.01
+_FEWEST_EFFECTIVE_PER_CHAIN = 100
+_LARGEST_DENSE_METRIC = 100
+_CAUTIOUS_ADAPT_DELTA = 0.99
+_TREE_DEPTH = 10
+
+
+@dataclass(frozen=True)
+class Start:
+    """What is known of a posterior before sampling.
+
+    Attributes:
+        inits: Values of Stan's parameters for each chain, wider than the posterior.
+        inv_metric: The covariance, or variances, of Stan's unconstrained parameters.
+        doubt: Why a short warm-up would not be safe, if it would not.
+        short_warmup: Iterations in which to adapt the step size alone.
+        full_warmup: Iterations in which to adapt the metric too.
+        adapt_delta: The acceptance rate to aim for.
+    """
+
+    inits: Sequence[Values]
+    inv_metric: Floats
+    doubt: str | None = None
+    short_warmup: int = 60
+    full_warmup: int = 1000
+    adapt_delta: float = 0.8
+
+
+def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draws]) -> Posterior:
+    """Sample by the quickest route whose diagnostics pass, or else by the most careful."""
+    options = runner.options
+    notes = [f"A short warm-up was not safe: {start.doubt}."] if start.doubt else []
+    route, draws = "", None
+    for stream, (next_route, settings, cures) in enumerate(_routes(start, options)):
+        if draws is not None:
+            if not (fault := cures(draws)):
+                break
+            notes.append(f"{route} was tried first, and {fault}.")
+        route = next_route
+        output = runner.sample(route, stream=stream, inits=list(start.inits), **settings)
+        draws = replace(to_draws(output), stats=output.stats)
+    assert draws is not None
+    problems = tuple(_problems(draws, options))
+    return Posterior(draws, Diagnostics("nuts", route, problems, tuple(notes), _divergences(draws)))
+
+
+def _routes(
+    start: Start, options: FitOptions
+) -> Iterator[tuple[str, dict[str, Any], Callable[[Draws], str | None]]]:
+    """Each route's name and settings, and the test for a fault of the route before that it might cure."""
+    metric = start.inv_metric
+    settings: dict[str, Any] = {"max_treedepth": options.max_treedepth, "step_size": options.step_size}
+    if options.warmup == 0:
+        yield (
+            "NUTS with no warm-up",
+            {**settings, "inv_metric": metric, "warmup": 0, "adapt_engaged": False},
+            _poor_mixing,
+        )
+        return
+    settings["adapt_delta"] = options.adapt_delta or start.adapt_delta
+    if start.doubt is None:
+        warmup = options.warmup or start.short_warmup
+        # With any iterations in the first two phases, Stan would replace the metric.
+        phases = {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": warmup}
+        yield (
+            "NUTS with a short warm-up",
+            {**settings, **phases, "inv_metric": metric, "warmup": warmup},
+            _poor_mixing,
+        )
+    if metric.ndim == 2 and len(metric) > _LARGEST_DENSE_METRIC:
+        metric = np.diag(metric).copy()
+    settings |= {"inv_metric": metric, "warmup": options.warmup or start.full_warmup}
+    yield "NUTS with full adaptation", settings, _poor_mixing
+    if options.adapt_delta is None:
+        yield "NUTS with small steps", {**settings, "adapt_delta": _CAUTIOUS_ADAPT_DELTA}, _diverged
+
+
+def _divergences(draws: Draws) -> int:
+    return int(draws.stats["diverging"].sum())
+
+
+def _diverged(draws: Draws) -> str | None:
+    return f"{count} of its transitions diverged" if (count := _divergences(draws)) else None
+
+
+def _poor_mixing(draws: Draws) -> str | None:
+    # Short chains miss the usual thresholds however well they mix, and more warm-up would not help them.
+    ess_bulk, ess_tail, r_hat = draws.convergence
+    allowance = max(1, 1000 / draws.shape[1])
+    if (r_hat > 1 + (_LARGEST_R_HAT - 1) * allowance).any():
+        return f"R-hat reached {np.nanmax(r_hat):.3f}"
+    if (np.fmin(ess_bulk, ess_tail) < _FEWEST_EFFECTIVE_PER_CHAIN * draws.shape[0] / allowance).any():
+        return "too few of its draws were effective"
+    return _diverged(draws)
+
+
+def _problems(draws: Draws, options: FitOptions) -> Iterator[str]:
+    ess_bulk, ess_tail, r_hat = draws.convergence
+    if count := _divergences(draws):
+        yield (
+            f"{count} of {draws.size} transitions diverged, so the draws may be biased. "
+            "Give more informative priors, simplify the model, or raise adapt_delta."
+        )
+    if (r_hat > _LARGEST_R_HAT).any():
+        worst = np.nanargmax(r_hat)
+        yield (
+            f"The chains disagree: R-hat is {r_hat[worst]:.3f} for {draws.names[worst]!r}, above {_LARGEST_R_HAT}. "
+            "Raise draws and warmup. If that does not help, the posterior may have several modes: tighten the priors."
+        )
+    ess, needed = np.fmin(ess_bulk, ess_tail), _FEWEST_EFFECTIVE_PER_CHAIN * draws.shape[0]
+    if np.isnan(ess).all():
+        yield "The chains are too short to check, or never moved. Raise draws."
+    elif np.nanmin(ess) < needed:
+        worst = np.nanargmin(ess)
+        yield f"{draws.names[worst]!r} has {ess[worst]:.0f} effective draws, fewer than {needed}. Raise draws."
+    depth = options.max_treedepth or _TREE_DEPTH
+    if (share := np.mean(draws.stats["tree_depth"] >= depth)) > 0.05:
+        yield f"{share:.0%} of trajectories were cut short at depth {depth}. Raise max_treedepth, or tighten the priors."

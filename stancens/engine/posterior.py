@@ -1,0 +1,101 @@
+"""What every way of fitting returns: draws in the user's terms, and a verdict on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Floats, Integers
+from .convergence import Convergence, convergence
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Draws by parameter name, in the user's units.
+
+    Attributes:
+        names: The parameters that users see.
+        values: Shape (chain, draw, parameter).
+        hidden: Other arrays that the model needs later, each of shape (chain, draw, ...).
+            A mode has one draw, and holds `standard_error` and `log_scale` by parameter here.
+        stats: Sampler statistics under ArviZ's names, each of shape (chain, draw).
+    """
+
+    names: tuple[str, ...]
+    values: Floats
+    hidden: Mapping[str, Floats] = field(default_factory=dict)
+    stats: Mapping[str, Floats] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of chains and of draws in each."""
+        return self.values.shape[0], self.values.shape[1]
+
+    @property
+    def size(self) -> int:
+        """The number of samples: draws over all chains."""
+        return self.shape[0] * self.shape[1]
+
+    def samples(self, names: Sequence[str]) -> Floats:
+        """The named parameters with the chains end to end: shape (sample, name)."""
+        position = {name: i for i, name in enumerate(self.names)}
+        return self.values.reshape(self.size, len(self.names))[:, [position[name] for name in names]]
+
+    def hidden_samples(self, key: str) -> Floats:
+        """A hidden array with the chains end to end: shape (sample, ...)."""
+        return self.hidden[key].reshape(self.size, *self.hidden[key].shape[2:])
+
+    def take(self, samples: Integers) -> "Draws":
+        """Some of the samples: as a single chain, or as a chain for each row of `samples`."""
+        at = np.unravel_index(np.atleast_2d(samples), self.shape)
+        hidden = {key: array[at] for key, array in self.hidden.items()}
+        return Draws(self.names, self.values[at], hidden, {key: a[at] for key, a in self.stats.items()})
+
+    @cached_property
+    def convergence(self) -> Convergence:
+        """R-hat and effective sample sizes, by parameter."""
+        return convergence(self.values)
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnostics:
+    """Whether a fit can be trusted.
+
+    Attributes:
+        method: What made the draws: `"nuts"`, `"laplace"`, `"pathfinder"`, `"map"` or `"prior"`.
+            It is `"nuts"` when an approximation was asked for and failed its check.
+        route: How, in a few words.
+        problems: What went wrong and what to try. Empty when all is well.
+        notes: Why this route was taken, and anything else worth knowing.
+        divergences: Divergent transitions after warm-up.
+        pareto_k: The tail shape of an approximation's importance weights; under 0.7 is good.
+        importance_ess: An approximation's effective number of draws.
+        solver_error: For ODE models, how far the solution moved under tighter tolerances.
+    """
+
+    method: str
+    route: str
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    divergences: int = 0
+    pareto_k: float | None = None
+    importance_ess: float | None = None
+    solver_error: float | None = None
+
+    @property
+    def ok(self) -> bool:
+        """True when no check failed."""
+        return not self.problems
+
+    def __repr__(self) -> str:
+        verdict = "no problems found" if self.ok else "PROBLEMS"
+        return "\n".join([f"{self.route}: {verdict}", *(f"- {line}" for line in self.problems + self.notes)])
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Draws with their diagnostics."""
+
+    draws: Draws
+    diagnostics: Diagnostics

@@ -1,0 +1,44 @@
+"""The result of fitting any model."""
+
+import pandas as pd
+
+from .engine.options import FitOptions
+from .engine.posterior import Posterior
+from .errors import ConvergenceWarning, warn
+from .results.model import Model
+from .results.summary import draws_table, summarise
+
+
+class Fit:
+    """A model with draws of its parameters.
+
+    Attributes:
+        model: The model that was fitted.
+        diagnostics: Whether the draws can be trusted, and how they were made.
+        options: The options that it was fitted with, the seed among them.
+    """
+
+    def __init__(self, model: Model, posterior: Posterior, options: FitOptions) -> None:
+        self.model = model
+        self.diagnostics = posterior.diagnostics
+        self.options = options
+        self._draws = posterior.draws
+
+    @classmethod
+    def run(cls, model: Model, options: FitOptions) -> "Fit":
+        """Fit a model, and warn if a diagnostic fails. Models' `fit` methods call this."""
+        fit = cls(model, model.infer(options), options)
+        if not fit.diagnostics.ok:
+            warn(" ".join(fit.diagnostics.problems), ConvergenceWarning)
+        return fit
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """Each parameter's mean, sd, central interval, effective sample sizes and R-hat.
+
+        For `method="map"`, the estimate, its standard error and a Wald interval.
+        """
+        return summarise(self._draws, self.diagnostics, prob)
+
+    def draws(self) -> pd.DataFrame:
+        """A row for each draw: `chain`, `draw`, and a column for each parameter."""
+        return draws_table(self._draws)

@@ -1,0 +1,69 @@
+"""All that results, checks and plots know of a model. Regressions and ODE models both provide it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..arrays import Floats, Rows
+from ..censoring import LeftSide, Observed
+from ..engine.options import FitOptions
+from ..engine.posterior import Draws, Posterior
+from ..families import Family
+
+# Family parameters of the rows asked for, by name. Each broadcasts to (sample, row).
+RowParameters = Callable[[Rows], dict[str, Floats]]
+
+
+@dataclass(frozen=True)
+class Response:
+    """One outcome of a model. A regression has one; an ODE model may have several.
+
+    `observed` has a row for each row of the model's data, in the user's order.
+    """
+
+    observed: Observed
+    family: Family
+    left_side: LeftSide
+    truncation: tuple[Any, Any] | None = None
+    weights: str | None = None
+
+
+class Model(Protocol):
+    """A model's *observations* are its responses' rows, end to end."""
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The columns that the model uses, with the user's index."""
+
+    @property
+    def responses(self) -> tuple[Response, ...]: ...
+
+    @property
+    def predictor_columns(self) -> tuple[str, ...]:
+        """The columns that new rows must have."""
+
+    def row_parameters(
+        self, draws: Draws, data: pd.DataFrame | None = None, response: int = 0, groups: str = "known"
+    ) -> RowParameters:
+        """Family parameters of the fitted rows, or of new ones, to be asked for in blocks.
+
+        `groups` says what to do with group effects or ODE units. `"known"` uses the fitted effects, and an
+        unseen label is an error. `"new"` draws an effect for each unseen label, the same in every call.
+        `"population"` sets all effects to zero and needs no group column.
+        """
+
+    def stan_log_lik(self, draws: Draws) -> Floats:
+        """The generated `log_lik`, of shape (chain, draw, observation)."""
+
+    def infer(self, options: FitOptions, held_out: NDArray[np.bool_] | None = None) -> Posterior:
+        """Fit, with the observations marked in `held_out` treated as missing.
+
+        The draws suit this same model, so `row_parameters` then predicts the held-out rows.
+        """
+
+    def to_dict(self) -> Mapping[str, Any]:
+        """What, beside `data`, the class's `from_dict(stored, data, trust)` needs. Fit for JSON."""
