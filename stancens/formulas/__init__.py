@@ -1,0 +1,7 @@
+"""The right side of a formula: from its text and a data frame to a checked matrix."""
+
+from .design import Design
+from .expressions import callers_names
+from .syntax import split_outside_brackets
+
+__all__ = ["Design", "callers_names", "split_outside_brackets"]

@@ -1,0 +1,91 @@
+"""Predictor columns as people load them, turned into plain numbers or plain categories."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api import types
+
+from ..censoring import describe_rows, numbers
+from ..errors import DataError, suggest
+
+_LOOKS_NUMERIC = r"[<>≤≥=\s]*[-+−]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?"
+
+
+def clean_predictor(values: pd.Series, name: str, categorical: bool = False) -> pd.Series:
+    """Floats, booleans or a categorical, with nothing missing. Text that spells numbers is numbers."""
+    if categorical or isinstance(values.dtype, pd.CategoricalDtype):
+        return _categories(values, name)
+    if types.infer_dtype(values) == "boolean":
+        refuse_missing(values.isna().to_numpy(), name, values.index)
+        return values.astype(bool)
+    if values.dtype.kind in "OSU" and not _mostly_numeric(values):
+        return _categories(values, name)
+    return _finite_numbers(values, name, remedy=f" If it holds categories, write C({name}).")
+
+
+def clean_like(values: pd.Series, name: str, fitted: pd.Series) -> pd.Series:
+    """A column of new rows, read as the same kind of thing as the fitted one."""
+    if not isinstance(fitted.dtype, pd.CategoricalDtype):
+        return _finite_numbers(values, name).astype(fitted.dtype if values.isin([0, 1]).all() else float)
+    levels = fitted.cat.categories
+    codes = level_codes(values, name, levels)
+    if (unseen := codes < 0).any():
+        raise unseen_level(values[unseen].tolist()[0], name, levels, describe_rows(values.index, unseen))
+    return pd.Series(pd.Categorical.from_codes(codes, dtype=fitted.dtype), values.index)
+
+
+def level_codes(values: pd.Series, name: str, levels: pd.Index) -> NDArray[np.intp]:
+    """Each value's position among known levels, or -1. The number 2 and the text "2" are the same level."""
+    given = _categories(values, name).cat
+    positions = levels.get_indexer(given.categories)
+    as_text = {_spelling(level): i for i, level in enumerate(levels)}
+    spelt = [as_text.get(_spelling(level), -1) for level in given.categories]
+    return np.where(positions >= 0, positions, spelt)[given.codes]
+
+
+def unseen_level(level: object, name: str, levels: pd.Index, rows: str = "") -> DataError:
+    where = f" ({rows})" if rows else ""
+    return DataError(
+        f"Column {name!r} has the level {level!r}{where}, for which the model has no coefficient. "
+        + suggest(level, levels)
+    )
+
+
+def refuse_missing(missing: NDArray[np.bool_], name: str, index: pd.Index) -> None:
+    if missing.any():
+        raise DataError(
+            f"The predictor {name!r} is missing or infinite in {describe_rows(index, missing)}. "
+            "Only the outcome may be missing: fill these in, or drop the rows yourself."
+        )
+
+
+def _spelling(level: object) -> str:
+    return str(level).removesuffix(".0")
+
+
+def _finite_numbers(values: pd.Series, name: str, remedy: str = "") -> pd.Series:
+    try:
+        floats = numbers(values, name)
+    except DataError as error:
+        raise DataError(f"{error}{remedy}") from None
+    refuse_missing(~np.isfinite(floats), name, values.index)
+    return pd.Series(floats, values.index, copy=False)
+
+
+def _mostly_numeric(values: pd.Series) -> bool:
+    distinct = pd.Series(values.dropna().unique(), dtype=object).map(str).astype(object)
+    return not len(distinct) or distinct.str.strip().str.fullmatch(_LOOKS_NUMERIC).mean() > 0.5
+
+
+def _categories(values: pd.Series, name: str) -> pd.Series:
+    declared = isinstance(values.dtype, pd.CategoricalDtype)
+    codes, found = pd.factorize(values, sort=declared)
+    labels = [label.strip() if isinstance(label, str) else label for label in found.tolist()]
+    blank = [i for i, label in enumerate(labels) if label == ""]
+    refuse_missing((codes < 0) | np.isin(codes, blank), name, values.index)
+    levels = list(dict.fromkeys(labels))
+    if not declared:
+        levels.sort(key=lambda level: (isinstance(level, str), level))
+    position = {level: i for i, level in enumerate(levels)}
+    recoded = np.array([position[label] for label in labels])[codes]
+    return pd.Series(pd.Categorical.from_codes(recoded, levels), values.index)
