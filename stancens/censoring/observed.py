@@ -1,0 +1,149 @@
+"""`Observed`: an outcome with its truncation windows, weights and row labels, checked against each other."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from ..errors import DataError, DataWarning, ModelError, warn
+from .coercion import per_row
+from .frames import describe_rows, refuse_rows
+from .left_side import LeftSide
+from .outcome import EXACT, LEFT, RIGHT, Censored
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """All that the likelihood needs to know about each row, apart from its predictors.
+
+    Attributes:
+        name: The outcome's name, for labels.
+        outcome: The set that holds each row's true value.
+        window: The set outside which the row would not be in the data. Both ends are open without truncation.
+        weights: How many times each row counts.
+        index: The user's row labels.
+    """
+
+    name: str
+    outcome: Censored
+    window: Censored
+    weights: Floats
+    index: pd.Index
+
+    def __len__(self) -> int:
+        return len(self.outcome)
+
+    def __getitem__(self, rows: Any) -> "Observed":
+        rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
+        return Observed(
+            self.name, self.outcome[rows], self.window[rows], self.weights[rows], self.index[rows]
+        )
+
+
+def read_observed(
+    left_side: LeftSide,
+    frame: pd.DataFrame,
+    *,
+    positive: bool,
+    truncation: tuple[Any, Any] | None = None,
+    weights: str | None = None,
+) -> Observed:
+    """Read and check everything about the outcome.
+
+    Args:
+        left_side: How the outcome was recorded.
+        frame: The data.
+        positive: Whether the family holds only positive values.
+        truncation: The lower and upper end of the window, each a column's name, a number or None.
+        weights: The name of a column of frequency weights.
+
+    Raises:
+        DataError: If a row is impossible under the family or its window, or a weight is unusable.
+    """
+    outcome, window = left_side.evaluate(frame), read_window(frame, truncation)
+    observed = Observed(left_side.name, outcome, window, _read_weights(frame, weights), frame.index)
+    if positive:
+        _check_positive(observed)
+    if truncation is not None:
+        _check_inside_window(observed, _describe(truncation))
+    return observed
+
+
+def read_window(frame: pd.DataFrame, truncation: tuple[Any, Any] | None) -> Censored:
+    """Each row's truncation window, from a pair of column names, numbers or None."""
+    pair = (None, None) if truncation is None else truncation
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise ModelError(
+            "truncation= must be a (lower, upper) pair of column names, numbers or None, such as "
+            f"('entry', None) for delayed entry, not {truncation!r}."
+        )
+    ends = []
+    for end, open_end in zip(pair, (-np.inf, np.inf), strict=True):
+        ends.append(np.full(len(frame), open_end) if end is None else per_row(frame, end, "truncation"))
+        remedy = f"Fill it in, with {open_end} where the row was not truncated."
+        refuse_rows(
+            frame.index, np.isnan(ends[-1]), f"The window {_describe(pair)} has a missing end", remedy
+        )
+    lower, upper = ends
+    remedy = "Its lower end must be below its upper end."
+    refuse_rows(frame.index, lower >= upper, f"The window {_describe(pair)} is empty", remedy)
+    return Censored(lower, upper)
+
+
+def _describe(truncation: tuple[Any, Any]) -> str:
+    return f"truncation=({', '.join('...' if np.ndim(end) else repr(end) for end in truncation)})"
+
+
+def _read_weights(frame: pd.DataFrame, name: str | None) -> Floats:
+    if name is None:
+        return np.ones(len(frame))
+    if not isinstance(name, str):
+        raise ModelError(f"weights= must be the name of a column, not {type(name).__name__}.")
+    weights = per_row(frame, name, "weights")
+    refuse_rows(
+        frame.index,
+        ~np.isfinite(weights) | (weights < 0),
+        f"The weight {name!r} is missing, infinite or negative",
+        "A weight is the number of times that a row counts; 0 leaves it out.",
+    )
+    if not weights.any():
+        raise DataError(f"Every weight in {name!r} is 0, so no row counts.")
+    return weights
+
+
+def _check_positive(observed: Observed) -> None:
+    refuse_rows(
+        observed.index,
+        observed.outcome.upper <= 0,
+        f"The family holds only positive values, but {observed.name!r} is at or below 0",
+        "If these values were too small to measure, censor them at a positive limit. Otherwise use a "
+        "family on the whole line, such as 'normal'.",
+    )
+    refuse_rows(
+        observed.index,
+        observed.window.upper <= 0,
+        "The family holds only positive values, but the truncation window ends at or below 0",
+        "Correct the window's upper end.",
+    )
+
+
+def _check_inside_window(observed: Observed, truncation: str) -> None:
+    outcome, window = observed.outcome, observed.window
+    lower, upper = np.maximum(outcome.lower, window.lower), np.minimum(outcome.upper, window.upper)
+    refuse_rows(
+        observed.index,
+        np.where(outcome.code == EXACT, lower > upper, lower >= upper),
+        f"{observed.name!r} lies outside its window, {truncation},",
+        "Such a row could not have been sampled. Check that both are on the same scale, or drop the row.",
+    )
+    early = (outcome.code == RIGHT) & (outcome.lower < window.lower)
+    late = (outcome.code == LEFT) & (outcome.upper > window.upper)
+    if (early | late).any():
+        warn(
+            f"{observed.name!r} is censored outside its window, {truncation}, in "
+            f"{describe_rows(observed.index, early | late)}, which therefore tell nothing. "
+            "Check that both are on the same scale.",
+            DataWarning,
+        )
