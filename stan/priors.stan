@@ -13,3 +13,11 @@ real log_prior(real x, data row_vector prior) {
   }
   return lp;
 }
+
+real log_priors(vector x, data array[] row_vector priors) {
+  real lp = 0;
+  for (k in 1:size(priors)) {
+    lp += log_prior(x[k], priors[k]);
+  }
+  return lp;
+}

@@ -16,6 +16,8 @@ _FEWEST_EFFECTIVE_PER_CHAIN = 100
 _LARGEST_DENSE_METRIC = 100
 _CAUTIOUS_ADAPT_DELTA = 0.99
 _TREE_DEPTH = 10
+_NEARLY_NORMAL = 0.8
+_MOST_AT_UNIT_STEP = 32  # parameters; with more, too many such steps are rejected
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Start:
         short_warmup: Iterations in which to adapt the step size alone.
         full_warmup: Iterations in which to adapt the metric too.
         adapt_delta: The acceptance rate to aim for.
+        normality: The share of draws from the normal approximation that importance weights leave effective.
     """
 
     inits: Sequence[Values]
@@ -37,6 +40,7 @@ class Start:
     short_warmup: int = 60
     full_warmup: int = 1000
     adapt_delta: float = 0.8
+    normality: float = 0.0
 
 
 def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draws]) -> Posterior:
@@ -63,13 +67,18 @@ def _routes(
     """Each route's name and settings, and the test for a fault of the route before that it might cure."""
     metric = start.inv_metric
     settings: dict[str, Any] = {"max_treedepth": options.max_treedepth, "step_size": options.step_size}
-    if options.warmup == 0:
-        yield (
-            "NUTS with no warm-up",
-            {**settings, "inv_metric": metric, "warmup": 0, "adapt_engaged": False},
-            _poor_mixing,
-        )
-        return
+    tuned_by_user = options.adapt_delta or options.step_size
+    if options.warmup == 0 or (
+        start.normality > _NEARLY_NORMAL
+        and len(metric) <= _MOST_AT_UNIT_STEP
+        and not (start.doubt or tuned_by_user)
+    ):
+        # On a standard normal, three steps of length 1 are half an orbit: the least work for a new draw.
+        fixed = {"step_size": options.step_size or 1.0, "adapt_engaged": False, "inv_metric": metric}
+        warmup = start.short_warmup if options.warmup is None else options.warmup
+        yield "NUTS tuned from the mode", {**settings, **fixed, "warmup": warmup}, _poor_mixing
+        if options.warmup == 0:
+            return
     settings["adapt_delta"] = options.adapt_delta or start.adapt_delta
     if start.doubt is None:
         warmup = options.warmup or start.short_warmup

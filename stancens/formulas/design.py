@@ -40,14 +40,21 @@ class Design:
     fitted: Floats
     data: pd.DataFrame
     _spec: formulaic.ModelSpec
+    _expressions: list[Expression]
     _borrowed: Mapping[str, Any]
 
     @classmethod
     def build(cls, text: str, frame: pd.DataFrame, scope: Mapping[str, Any] | None = None) -> "Design":
-        """Learn levels and transforms from `frame`. Functions and constants may come from `scope`."""
+        """Learn levels and transforms from `frame`.
+
+        The user's own formula may take functions and constants from `scope` (see `callers_names`). With no
+        scope the text is taken to come from a file, and may hold only syntax that is safe to run.
+        """
         formula = _parse(text)
         terms = [[Expression.of(factor) for factor in term.factors] for term in formula]
         expressions = [expression for term in terms for expression in term]
+        for expression in expressions if scope is None else ():
+            expression.check_storable(tuple(frame.columns))
         columns, borrowed = _resolve(expressions, frame, scope or {})
         marked = {name for expression in expressions for name in expression.categories}
         cleaned = {name: clean_predictor(column(frame, name), name, name in marked) for name in columns}
@@ -55,7 +62,7 @@ class Design:
         _refuse_too_wide(terms, data)
         spec = formulaic.ModelSpec(formula=formula, na_action="ignore", output="numpy")
         matrix, spec = _evaluate(spec, data, borrowed)
-        return cls(text, tuple(spec.column_names), matrix, data, spec, borrowed)
+        return cls(text, tuple(spec.column_names), matrix, data, spec, expressions, borrowed)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -69,21 +76,21 @@ class Design:
         cleaned = {name: clean_like(column(frame, name), name, fitted) for name, fitted in self.data.items()}
         return _evaluate(self._spec, _frame(cleaned, frame.index), self._borrowed)[0]
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `from_dict` needs beside the fitted rows. Raises if the text could not be loaded safely."""
-        _check_storable(self.text, self.columns)
+    def check_storable(self) -> None:
+        """Raise unless `build` could make this again with no scope, as it must for a saved fit."""
+        for expression in self._expressions:
+            expression.check_storable(self.columns)
         for name in self._borrowed:
             raise ModelError(f"{self.text!r} cannot be saved: {name!r} comes from your code. Use a column.")
-        return {"text": self.text, "names": list(self.names)}
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `from_dict` needs beside the fitted rows."""
+        self.check_storable()
+        return {"text": self.text}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], frame: pd.DataFrame) -> "Design":
-        """Rebuild on the fitted rows, running nothing but listed calls."""
-        _check_storable(stored["text"], tuple(frame.columns))
-        design = cls.build(stored["text"], frame)
-        if list(design.names) != stored["names"]:
-            raise DataError(f"The stored rows no longer give the stored terms of {stored['text']!r}.")
-        return design
+        return cls.build(stored["text"], frame)
 
 
 def _parse(text: str) -> formulaic.SimpleFormula:
@@ -97,12 +104,6 @@ def _parse(text: str) -> formulaic.SimpleFormula:
     if not isinstance(formula, formulaic.SimpleFormula):
         raise ModelError(f"{text!r} must be a sum of terms, with no ~ or bare |.")
     return formula
-
-
-def _check_storable(text: str, columns: tuple[str, ...]) -> None:
-    for term in _parse(text):
-        for factor in term.factors:
-            Expression.of(factor).check_storable(columns)
 
 
 def _resolve(

@@ -1,15 +1,17 @@
-"""The result of fitting any model."""
+"""What every fit holds, and its tables of parameters."""
+
+from typing import Self
 
 import pandas as pd
 
-from .engine.options import FitOptions
-from .engine.posterior import Posterior
-from .errors import ConvergenceWarning, warn
-from .results.model import Model
-from .results.summary import draws_table, summarise
+from ..engine.options import FitOptions
+from ..engine.posterior import Posterior
+from ..errors import ConvergenceWarning, warn
+from ..results.model import Model
+from ..results.summary import draws_table, summarise
 
 
-class Fit:
+class FitCore:
     """A model with draws of its parameters.
 
     Attributes:
@@ -25,7 +27,7 @@ class Fit:
         self._draws = posterior.draws
 
     @classmethod
-    def run(cls, model: Model, options: FitOptions) -> "Fit":
+    def run(cls, model: Model, options: FitOptions) -> Self:
         """Fit a model, and warn if a diagnostic fails. Models' `fit` methods call this."""
         fit = cls(model, model.infer(options), options)
         if not fit.diagnostics.ok:

@@ -1,0 +1,7 @@
+"""The methods of a fit that predict, impute and compare populations."""
+
+from .core import FitCore
+
+
+class Answers(FitCore):
+    pass

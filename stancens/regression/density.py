@@ -1,0 +1,106 @@
+"""A regression's log posterior in NumPy, for its mode and for importance weights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ..arrays import Floats, Integers, blocks
+from ..censoring import MISSING, Observed
+from ..engine.newton import Derivatives
+from ..families import Family
+from ..parallel import map_in_threads
+from .differences import row_derivatives
+from .parameters import Parameters
+
+_ROWS_PER_PIECE = 4096
+_CELLS_IN_CACHE = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    """Rows of one kind, for which the family then takes a single branch."""
+
+    lower: Floats
+    upper: Floats
+    window: tuple[Floats, Floats] | None
+    weights: Floats
+    designs: list[tuple[Floats, Floats]]
+
+
+class LogPosterior:
+    """A function of the coordinates, up to a constant."""
+
+    def __init__(self, family: Family, parameters: Parameters, observed: Observed, cores: int) -> None:
+        self._family, self._parameters, self._cores = family, parameters, cores
+        self._pieces = [self._piece(observed, rows) for rows in _rows_by_kind(observed)]
+
+    def __call__(self, coordinates: Floats) -> Floats:
+        """At each row of `coordinates`, with the Jacobian."""
+        with np.errstate(all="ignore"):
+            prior = sum(part.log_prior(piece, True) for part, piece in self._parameters.split(coordinates))
+        shares = np.array_split(coordinates, self._cores)
+        return prior + np.concatenate(map_in_threads(self._log_likelihood, shares, self._cores))
+
+    def derivatives(self, point: Floats, jacobian: bool = True) -> Derivatives:
+        size = len(point)
+        value, gradient, hessian = 0.0, np.zeros(size), np.zeros((size, size))
+        with np.errstate(all="ignore"):
+            for (part, own), span in zip(self._parameters.split(point), self._parameters.spans, strict=True):
+                value += float(part.log_prior(own, jacobian))
+                gradient[span], hessian[span, span] = part.prior_derivatives(own, jacobian)
+            for piece in self._pieces:
+                value += self._add_derivatives(piece, point, gradient, hessian)
+        return value, gradient, hessian
+
+    def _piece(self, observed: Observed, rows: Integers) -> _Piece:
+        outcome, window = observed.outcome, observed.window
+        truncation = None if window.code[rows[0]] == MISSING else (window.lower[rows], window.upper[rows])
+        designs = [part.design(rows) for part in self._parameters.components]
+        return _Piece(outcome.lower[rows], outcome.upper[rows], truncation, observed.weights[rows], designs)
+
+    def _linear(self, piece: _Piece, coordinates: Floats) -> list[Floats]:
+        pairs = zip(piece.designs, self._parameters.spans, strict=True)
+        return [coordinates[..., span] @ matrix.T + base for (matrix, base), span in pairs]
+
+    def _values(self, linear: list[Floats] | tuple[Floats, ...]) -> dict[str, Floats]:
+        pairs = zip(self._parameters.components, linear, strict=True)
+        return {part.parameter: part.inverse_link(values) for part, values in pairs}
+
+    def _row_log_lik(self, piece: _Piece, *linear: Floats) -> Floats:
+        return self._family.log_lik(piece.lower, piece.upper, piece.window, **self._values(linear))
+
+    def _log_likelihood(self, coordinates: Floats) -> Floats:
+        total = np.zeros(len(coordinates))
+        with np.errstate(all="ignore"):
+            for piece in self._pieces:
+                for some in blocks(len(coordinates), len(piece.weights), _CELLS_IN_CACHE):
+                    total[some] += (
+                        self._row_log_lik(piece, *self._linear(piece, coordinates[some])) @ piece.weights
+                    )
+        return total
+
+    def _add_derivatives(self, piece: _Piece, point: Floats, gradient: Floats, hessian: Floats) -> float:
+        linear, spans = self._linear(piece, point), self._parameters.spans
+        scales = [self._values(linear).get("sigma", 1.0), *[1.0] * (len(linear) - 1)]
+        value, slopes, bends = row_derivatives(partial(self._row_log_lik, piece), linear, scales)
+        matrices = [np.broadcast_to(m, (len(value), m.shape[1])) for m, _ in piece.designs]
+        for i, matrix in enumerate(matrices):
+            gradient[spans[i]] += (slopes[i] * piece.weights) @ matrix
+            for j in range(i, len(matrices)):
+                block = matrix.T @ (matrices[j] * (bends[i, j] * piece.weights)[:, None])
+                hessian[spans[i], spans[j]] += block
+                if j > i:
+                    hessian[spans[j], spans[i]] += block.T
+        return float(value @ piece.weights)
+
+
+def _rows_by_kind(observed: Observed) -> Iterator[Integers]:
+    code = observed.outcome.code
+    kinds = np.where(
+        (code == MISSING) | (observed.weights == 0), -1, 5 * (code + 1) + observed.window.code + 1
+    )
+    for kind in np.unique(kinds[kinds >= 0]):
+        rows = np.flatnonzero(kinds == kind)
+        yield from np.array_split(rows, -(-len(rows) // _ROWS_PER_PIECE))

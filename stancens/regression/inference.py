@@ -1,0 +1,136 @@
+"""The four ways of fitting a regression. All begin at the posterior's mode, which NumPy finds in milliseconds."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
+
+import numpy as np
+
+from ..arrays import Floats
+from ..censoring import Observed
+from ..engine.approximations import FEWEST_PROPOSALS, corrected, or_nuts, run_pathfinder
+from ..engine.importance import smoothed_weights
+from ..engine.newton import Mode, find_mode
+from ..engine.nuts import Start, run_nuts
+from ..engine.options import FitOptions
+from ..engine.posterior import Diagnostics, Draws, Posterior
+from ..engine.runner import Runner, StanOutput, open_runner
+from .density import LogPosterior
+from .program import Program
+from .scalar import Scalar
+from .scale import OutcomeScale
+from .starts import starting_points
+
+_DRAWS_TO_CHECK = 400
+_SAME_MODE = 0.5  # posterior sds
+_NEGLIGIBLE_MODE = 15.0  # log density below the best
+
+
+class Inference:
+    """One fit of one model."""
+
+    def __init__(
+        self, program: Program, observed: Observed, scale: OutcomeScale, options: FitOptions
+    ) -> None:
+        self._program, self._observed, self._scale, self._options = program, observed, scale, options
+        self._parameters = program.parameters
+        self._density = LogPosterior(program.family, program.parameters, observed, options.cores)
+        self._rng = np.random.default_rng(options.seed)
+
+    def run(self) -> Posterior:
+        method = self._options.method
+        if method == "nuts":
+            return self._nuts()
+        if method == "map":
+            return self._map()
+        return or_nuts(self._laplace() if method == "laplace" else self._pathfinder(), method, self._nuts)
+
+    def _nuts(self) -> Posterior:
+        mode, doubt, efficiency = self._modes[0], self._mode_doubt, 0.0
+        if doubt is None:
+            weights = smoothed_weights(self._propose(_DRAWS_TO_CHECK)[1])
+            efficiency = weights.ess / _DRAWS_TO_CHECK
+            # Among nearly equal weights, the shape of the tail is noise.
+            if weights.fault and efficiency < 0.8:
+                doubt = f"a normal approximation fits the posterior poorly ({weights.fault})"
+        covariance = mode.covariance if mode.found else np.eye(len(mode.point))
+        start = Start(self._inits(), covariance, doubt, normality=efficiency)
+        with self._open() as runner:
+            return run_nuts(runner, start, self._to_draws)
+
+    def _laplace(self) -> Posterior | str:
+        if self._mode_doubt:
+            return self._mode_doubt
+        points, log_ratios = self._propose(max(self._options.chains * self._options.draws, FEWEST_PROPOSALS))
+        return corrected(self._parameters.draws(points[None]), log_ratios, self._options)
+
+    def _pathfinder(self) -> Posterior | str:
+        if self._mode_doubt:
+            return self._mode_doubt
+        with self._open() as runner:
+            return run_pathfinder(runner, self._inits(width=10), self._to_draws)
+
+    def _map(self) -> Posterior:
+        mode, parameters = self._modes[0], self._parameters
+        log_scale = np.array(
+            [isinstance(c, Scalar) and c.positive for c in parameters.components for _ in c.names]
+        )
+        estimate, tiny = parameters.to_user(mode.point), 1e-3
+        # The delta method: each column of the covariance's root, carried into the user's units.
+        up, down = (parameters.to_user(mode.point + sign * tiny * mode.root.T) for sign in (1, -1))
+        error = (
+            np.linalg.norm((up - down) / (2 * tiny), axis=0) if mode.found else np.full_like(estimate, np.nan)
+        )
+        hidden = {"standard_error": error[None, None], "log_scale": 1.0 * log_scale[None, None]}
+        problems = (f"The estimates are not reliable: {self._mode_doubt}. Give more informative priors.",)
+        diagnostics = Diagnostics("map", "Posterior mode", problems if self._mode_doubt else ())
+        return Posterior(Draws(parameters.names, estimate[None, None], hidden), diagnostics)
+
+    @cached_property
+    def _modes(self) -> list[Mode]:
+        """The distinct modes that dispersed searches find, best first."""
+        derivatives = partial(self._density.derivatives, jacobian=self._options.method != "map")
+        starts = starting_points(self._program, self._scale, self._rng)
+        starts += [self._with_inits(starts[0], values) for values in self._options.chain_inits[:1] if values]
+        ends = sorted((find_mode(derivatives, start) for start in starts), key=lambda end: -end.log_density)
+        best = ends[0]
+        rivals = [
+            end for end in ends[1:] if end.found and end.log_density > best.log_density - _NEGLIGIBLE_MODE
+        ]
+        return [best, *(end for end in rivals if best.distance(end.point) > _SAME_MODE)]
+
+    @property
+    def _mode_doubt(self) -> str | None:
+        if not self._modes[0].found:
+            return "the posterior has no clear maximum, so some parameter is not held by the data"
+        return "the posterior has more than one mode" if len(self._modes) > 1 else None
+
+    def _propose(self, count: int) -> tuple[Floats, Floats]:
+        """Draws from the Laplace approximation, and their log importance ratios."""
+        mode = self._modes[0]
+        normal = self._rng.standard_normal((count, len(mode.point)))
+        points = mode.point + normal @ mode.root.T
+        return points, self._density(points) + np.square(normal).sum(axis=1) / 2
+
+    def _inits(self, width: float = 2) -> list[dict[str, Floats]]:
+        """Chains start `width` times as dispersed as the posterior, and take turns at its modes."""
+        inits = []
+        for chain, given in enumerate(self._options.chain_inits):
+            mode = self._modes[chain % len(self._modes)]
+            move = width * mode.root @ self._rng.standard_normal(len(mode.point))
+            point = mode.point + move / max(1, np.abs(move).max())  # a skewed posterior has a steep side
+            inits.append(self._parameters.to_stan(self._with_inits(point, given)))
+        return inits
+
+    def _with_inits(self, point: Floats, given: Mapping[str, float]) -> Floats:
+        parameters = self._parameters
+        return (
+            parameters.from_user(parameters.read_values(given, parameters.to_user(point))) if given else point
+        )
+
+    def _open(self) -> AbstractContextManager[Runner]:
+        data = self._program.data(self._observed) | {"with_log_lik": 0}
+        return open_runner(self._program.code, data, self._options)
+
+    def _to_draws(self, output: StanOutput) -> Draws:
+        return self._parameters.draws(self._parameters.from_stan(output.variables))

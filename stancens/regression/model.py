@@ -1,0 +1,249 @@
+"""`Regression`: Tobit, accelerated failure time and related models, from a formula."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .. import families
+from ..arrays import Floats
+from ..censoring import Censoring, as_frame, read_observed
+from ..engine.options import FitOptions
+from ..engine.posterior import Diagnostics, Draws, Posterior
+from ..engine.runner import open_runner
+from ..errors import DataError, ModelError
+from ..fit import Fit
+from ..formulas import callers_names
+from ..memory import require_memory
+from ..parallel import single_threaded_blas
+from ..priors import Prior, PriorChoice, prior_from_dict
+from ..results.model import Response, RowParameters
+from .formula import RightSide, split_formula
+from .identification import warn_if_unidentified
+from .inference import Inference
+from .parameters import Parameters
+from .program import Program
+from .scale import OutcomeScale
+from .terms import Terms
+
+
+class Regression:
+    """A regression whose outcome is only partly seen. Nothing is compiled until `fit`.
+
+    Args:
+        formula: How the outcome was recorded, `~`, and the terms of its location mu. For example
+            `"survival(time, status) ~ age + sex"` or `"limits(y, left=0) ~ x + offset(z)"`.
+        data: A data frame.
+        family: `"normal"` (Tobit), `"logistic"`, `"student_t"`, `"lognormal"`, `"weibull"`, `"loglogistic"`,
+            `"exponential"`, `"gamma"`, `"gengamma"`, or an object such as `StudentT(nu=4)`.
+        sigma: The terms of log sigma.
+        truncation: The window outside which a row would not be in the data: two columns, numbers or None.
+            Delayed entry is `("entry", None)`.
+        weights: A column of frequency weights: a row of weight 3 counts as three identical rows.
+        priors: Priors by parameter name, in your units, or `"flat"`. Others get weak defaults, which
+            printing the model shows.
+
+    Raises:
+        DataError: The data cannot be used as given. The message names the column, the rows and the remedy.
+        ModelError: The formula or an option does not make sense.
+    """
+
+    fit_class = Fit
+
+    def __init__(
+        self,
+        formula: str,
+        data: pd.DataFrame,
+        family: str | families.Family = "normal",
+        *,
+        sigma: str = "1",
+        truncation: tuple[Any, Any] | None = None,
+        weights: str | None = None,
+        priors: PriorChoice = None,
+    ) -> None:
+        self._build(formula, data, family, sigma, truncation, weights, priors, callers_names())
+        warn_if_unidentified(self.family, self._parameters, self._observed, self._scale)
+
+    @single_threaded_blas()
+    def _build(
+        self,
+        formula: str,
+        data: pd.DataFrame,
+        family: str | families.Family,
+        sigma: str,
+        truncation: tuple[Any, Any] | None,
+        weights: str | None,
+        priors: PriorChoice,
+        scope: Mapping[str, Any] | None,
+    ) -> None:
+        self.formula, self.sigma, self.family = formula, sigma, families.family(family)
+        left_side, location = split_formula(formula)
+        frame = as_frame(data)
+        observed = read_observed(
+            left_side, frame, positive=self.family.positive, truncation=truncation, weights=weights
+        )
+        self._observed = observed
+        self.responses = (Response(observed, self.family, left_side, truncation, weights),)
+
+        outcome_columns = [
+            *left_side.columns,
+            *(name for name in (*(truncation or ()), weights) if isinstance(name, str)),
+        ]
+        others = [name for name in frame.columns if name not in outcome_columns]
+        texts = {"mu": location, **_sigma_formula(sigma, self.family)}
+        terms = {
+            name: Terms.build(RightSide.parse(text, others), frame, scope) for name, text in texts.items()
+        }
+        self._designs = [design for part in terms.values() for design in part.designs]
+        self.predictor_columns = tuple(
+            dict.fromkeys(name for design in self._designs for name in design.columns)
+        )
+        used = {*outcome_columns, *self.predictor_columns}
+        self.data = frame[[name for name in frame.columns if name in used]].copy()
+
+        self._scale = OutcomeScale.of(observed, self.family, terms["mu"].fitted_offset)
+        self._parameters = Parameters.build(self.family, terms, self._scale, priors)
+        self._program = Program(
+            self.family, self._parameters, truncated=any(end is not None for end in truncation or ())
+        )
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """The names by which parameters are reported and given priors."""
+        return self._parameters.names
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        """Every prior in force, defaults too, in a form that `priors=` takes."""
+        return self._parameters.priors
+
+    @property
+    def stan_code(self) -> str:
+        """The Stan program. It runs alone in CmdStan, with `stan_data`."""
+        return self._program.code
+
+    @property
+    def stan_data(self) -> dict[str, Any]:
+        """The program's data."""
+        return self._program.data(self._observed)
+
+    def fit(self, method: str = "nuts", **options: Any) -> Fit:
+        """Draw from the posterior.
+
+        Args:
+            method: `"nuts"`; `"laplace"` or `"pathfinder"`, which are checked and give way to NUTS if they fail;
+                or `"map"`, the mode, which with `priors="flat"` is the maximum-likelihood estimate.
+            **options: `seed`, `chains`, `draws`, `progress` and the other `FitOptions`.
+        """
+        return Fit.run(self, FitOptions.read(method=method, **options))
+
+    def sample_prior(
+        self, draws: int = 1000, *, chains: int = 4, seed: int | None = None, progress: bool = True
+    ) -> Fit:
+        """Independent draws from the prior, for looking at what it predicts. Nothing is compiled."""
+        options = FitOptions.read(draws=draws, chains=chains, seed=seed, progress=progress)
+        uniform = np.random.default_rng(options.seed).random((chains, draws, len(self.parameter_names)))
+        prior = self._parameters.draws(self._parameters.prior_quantile(uniform))
+        return Fit(self, Posterior(prior, Diagnostics("prior", "Draws from the prior")), options)
+
+    def simulate(
+        self, parameters: Mapping[str, float], *, censoring: Censoring = None, seed: int | None = None
+    ) -> pd.DataFrame:
+        """The model's columns with a new outcome on each row, and its value before censoring as `truth`.
+
+        Args:
+            parameters: A value for each of `parameter_names`.
+            censoring: `{"left": ..., "right": ...}` with numbers, columns or arrays, or a function
+                `(truth, rng) -> Censored`. It can be left out when every row's limits are known.
+            seed: For the random numbers.
+        """
+        if "truth" in self.data:
+            raise DataError(
+                "The model uses a column called 'truth', which simulate would overwrite. Rename it."
+            )
+        rng, window = np.random.default_rng(seed), self._observed.window
+        point = Draws(self.parameter_names, self._parameters.read_values(dict(parameters))[None, None])
+        truth = self.family.sample(
+            rng, window.lower, window.upper, **self.row_parameters(point)(slice(None))
+        )[0]
+        return self.responses[0].left_side.record(self.data, truth, censoring, rng).assign(truth=truth)
+
+    def __repr__(self) -> str:
+        response = self.responses[0]
+        facts = {
+            "family": repr(self.family).removeprefix("Family(").removesuffix(")").replace("'", ""),
+            "log sigma": self.sigma if _sigma_formula(self.sigma, self.family) else None,
+            "truncation": response.truncation,
+            "weights": response.weights,
+            "rows": self._observed.outcome.describe(),
+        }
+        width = max(map(len, self.priors))
+        lines = [f"  {name}: {value}" for name, value in facts.items() if value is not None]
+        priors = [f"    {name:<{width}} ~ {prior!r}" for name, prior in self.priors.items()]
+        return "\n".join([f"Regression: {self.formula}", *lines, "  priors:", *priors])
+
+    # The rest is the Model protocol.
+
+    def row_parameters(
+        self, draws: Draws, data: pd.DataFrame | None = None, response: int = 0, groups: str = "known"
+    ) -> RowParameters:
+        suppliers = {part.parameter: part.row_values(draws, data) for part in self._parameters.components}
+        return lambda rows: {name: values(rows) for name, values in suppliers.items()}
+
+    def stan_log_lik(self, draws: Draws) -> Floats:
+        require_memory(40 * draws.size * len(self.data), "Stan's log_lik", "Leave out source='stan'.")
+        parameters = self._parameters.to_stan(self._parameters.from_user(draws.values))
+        with open_runner(self.stan_code, self.stan_data, FitOptions(progress=False)) as runner:
+            return runner.generate(parameters).variables["log_lik"]
+
+    @single_threaded_blas()
+    def infer(self, options: FitOptions, held_out: NDArray[np.bool_] | None = None) -> Posterior:
+        observed, scale = self._observed, self._scale
+        if held_out is not None:
+            observed = replace(observed, weights=observed.weights * ~held_out)
+        return Inference(self._program, observed, scale, options).run()
+
+    def to_dict(self) -> dict[str, Any]:
+        response = self.responses[0]
+        for design in self._designs:
+            design.check_storable()
+        if any(np.ndim(end) for end in response.truncation or ()):
+            raise ModelError(
+                "truncation= holds an array, which cannot be saved. Make it a column of the data."
+            )
+        return {
+            "formula": self.formula,
+            "family": self.family.to_dict(),
+            "sigma": self.sigma,
+            "truncation": response.truncation
+            and [end if end is None or isinstance(end, str) else float(end) for end in response.truncation],
+            "weights": response.weights,
+            "priors": {name: prior.to_dict() for name, prior in self.priors.items()},
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any], data: pd.DataFrame, trust: bool = False) -> "Regression":
+        """The model that `to_dict` described. It needs no trust: nothing stored is run or compiled."""
+        model = cls.__new__(cls)
+        family = families.family_from_dict(stored["family"])
+        priors = {name: prior_from_dict(prior) for name, prior in stored["priors"].items()}
+        truncation = tuple(stored["truncation"]) if stored["truncation"] else None
+        model._build(
+            stored["formula"], data, family, stored["sigma"], truncation, stored["weights"], priors, None
+        )
+        return model
+
+
+def _sigma_formula(text: str, family: families.Family) -> dict[str, str]:
+    if not isinstance(text, str):
+        raise ModelError(f"sigma= takes the terms of log sigma, such as 'sex', not {text!r}.")
+    if text.replace("~", "").strip() == "1":
+        return {}
+    if not family.has_sigma:
+        raise ModelError(
+            f"The {family.name} family has no sigma. Leave out sigma=, or use weibull or gengamma."
+        )
+    return {"sigma": text}

@@ -1,0 +1,91 @@
+"""A family parameter that is the same on every row: a constant sigma, or a shape."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, Rows
+from ..codegen.program import Fragment
+from ..engine.posterior import Draws
+from ..priors import Flat, Prior, stan_rows
+from .component import Component, RowValues
+from .differences import row_derivatives
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar(Component):
+    """Its one coordinate is its value, or the logarithm if it is positive."""
+
+    parameter: str
+    positive: bool
+    prior: Prior
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.parameter,)
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return {self.parameter: self.prior}
+
+    @property
+    def prior_names(self) -> dict[str, bool]:
+        return {self.parameter: self.positive}
+
+    @property
+    def log_link(self) -> bool:
+        return self.positive
+
+    def with_priors(self, given: Mapping[str, Prior]) -> "Scalar":
+        return replace(self, prior=given.get(self.parameter, self.prior))
+
+    def design(self, rows: Rows) -> tuple[Floats, Floats]:
+        return np.ones((1, 1)), np.zeros(1)
+
+    def closest_to(self, value: float) -> Floats:
+        return self.from_user(np.array([value]))
+
+    def to_user(self, coordinates: Floats) -> Floats:
+        return self.inverse_link(coordinates)
+
+    def from_user(self, values: Floats) -> Floats:
+        return np.log(values) if self.positive else values
+
+    def log_prior(self, coordinates: Floats, jacobian: bool) -> Floats:
+        x = coordinates[..., 0]
+        if isinstance(self.prior, Flat):
+            return np.zeros_like(x)
+        return self.prior.log_density(self.to_user(x), self.positive) + x * (jacobian and self.positive)
+
+    def prior_derivatives(self, coordinates: Floats, jacobian: bool) -> tuple[Floats, Floats]:
+        _, gradient, hessian = row_derivatives(
+            lambda x: self.log_prior(x[..., None], jacobian), [coordinates], [0.1]
+        )
+        return gradient[0], hessian[0]
+
+    def prior_quantile(self, p: Floats) -> Floats:
+        return self.from_user(self.prior.quantile(p, self.positive))
+
+    def row_values(self, draws: Draws, frame: pd.DataFrame | None) -> RowValues:
+        samples = draws.samples(self.names)
+        return lambda rows: samples
+
+    def fragment(self) -> Fragment:
+        name = self.parameter
+        return Fragment(
+            data=f"row_vector[4] {name}_prior;",
+            parameters=f"real{'<lower=0>' * self.positive} {name};",
+            model=f"target += log_prior({name}, {name}_prior);",
+        )
+
+    def stan_data(self) -> dict[str, Any]:
+        return {f"{self.parameter}_prior": stan_rows([self.prior], self.positive)[0]}
+
+    def to_stan(self, coordinates: Floats) -> dict[str, Floats]:
+        return {self.parameter: self.to_user(coordinates)[..., 0]}
+
+    def from_stan(self, variables: Mapping[str, Floats]) -> Floats:
+        return self.from_user(variables[self.parameter][..., None])

@@ -1,0 +1,43 @@
+"""Where the search for the posterior's mode begins."""
+
+import numpy as np
+
+from ..arrays import Floats
+from ..priors import Flat
+from .program import Program
+from .scale import OutcomeScale
+
+
+def starting_points(program: Program, scale: OutcomeScale, rng: np.random.Generator) -> list[Floats]:
+    """Least squares; and dispersed points too, unless the likelihood is log-concave and the priors are weak."""
+    parameters = program.parameters
+    start = _least_squares(program, scale)
+    starts = [start]
+    medians = {
+        name: float(prior.quantile(0.5, part.prior_names[name]))
+        for part in parameters.components
+        for name, prior in part.priors.items()
+        if name in parameters.given and name in part.names and not isinstance(prior, Flat)
+    }
+    if medians:  # a prior at odds with the data makes a mode of its own
+        starts.append(parameters.from_user(parameters.read_values(medians, parameters.to_user(start))))
+    if program.family.shape or program.truncated or len(parameters.predictors) > 1:
+        move = rng.standard_normal(len(start))
+        starts += [start + sign * move / np.linalg.norm(move) for sign in (1, -1)]
+    return starts
+
+
+def _least_squares(program: Program, scale: OutcomeScale) -> Floats:
+    """A fit to a stand-in for each row's value."""
+    basis, shape = program.parameters.predictors[0].basis, program.family.shape
+    shares = scale.weights / (scale.weights.sum() or 1)
+    residuals = scale.values - basis.base
+    coefficients = (shares * residuals) @ basis.matrix / basis.scale**2
+    residuals = (residuals - basis.matrix @ coefficients) * (shares > 0)
+    # An outlier hundreds of sds out would overflow a light-tailed family.
+    sigma = max(np.sqrt(shares @ residuals**2), np.abs(residuals).max() / 10)
+    values = {"sigma": sigma if sigma > 1e-9 * scale.spread else scale.spread}
+    if shape:
+        values[shape.name] = shape.start
+    others = program.parameters.components[1:]
+    return np.concatenate([coefficients, *(part.closest_to(values[part.parameter]) for part in others)])
