@@ -1,13 +1,13 @@
 """Finding or installing CmdStan, and compiling Stan programs into the cache."""
 
-from stancens.engine.toolchain.build import build_header, check_syntax, compile_program
-from stancens.engine.toolchain.cache import cache_folder
-from stancens.engine.toolchain.discovery import ensure_toolchain, find_toolchain
+from .build import check_syntax, common_header, compile_program
+from .cache import cache_folder
+from .discovery import ensure_toolchain, find_toolchain
 
 __all__ = [
-    "build_header",
     "cache_folder",
     "check_syntax",
+    "common_header",
     "compile_program",
     "ensure_toolchain",
     "find_toolchain",

@@ -1,71 +1,84 @@
 """Turning Stan code into a cached executable."""
 
-import errno
-import os
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from stancens.engine.toolchain import cache, tools, tuning
-from stancens.engine.toolchain.cmdstan import CmdStan
-from stancens.engine.toolchain.discovery import ensure_toolchain
-from stancens.engine.toolchain.recipe import Recipe
-from stancens.errors import EngineError
+from ...errors import EngineError
+from . import cache, prelude, tools
+from .cmdstan import CmdStan
+from .compiler import CompileError, Compiler
+from .discovery import ensure_toolchain
+from .header import Header
+from .recipe import Toolchain
 
 
-def compile_program(code: str, *, threads: bool = False, optimize: bool = True, progress: bool = True) -> Path:
-    """The executable for a Stan program, compiled unless the cache has it."""
+def compile_program(
+    code: str, *, threads: bool = False, optimize: bool = True, progress: bool = True
+) -> Path:
+    """The executable for a Stan program, compiled unless the cache has it.
+
+    Args:
+        code: The program.
+        threads: Insist on `STAN_THREADS`. It is used anyway whenever it costs no extra build.
+        optimize: Whether stanc optimises (`--O1`).
+        progress: Whether to say on standard error that an install or a compile is under way.
+
+    Raises:
+        EngineError: If there is no CmdStan, the program is invalid, or the build fails.
+    """
     toolchain = ensure_toolchain(progress=progress)
-    cmdstan, recipe = toolchain.cmdstan, toolchain.recipe(threads=threads)
-    executable = cache.entry("programs", cmdstan.fingerprint(), recipe, tuning.fingerprint(), optimize, code) / "model"
-    if cache.is_whole(executable):
-        return executable
-    with cache.workshop(executable.parent) as scratch:
-        if not cache.is_whole(executable):
-            if progress:
-                print("Compiling the Stan program (once for each structure of model).", file=sys.stderr, flush=True)
-            if message := _translate(cmdstan, code, scratch, optimize=optimize):
-                raise EngineError(f"Stan rejects the program:\n{message}")
-            header = _header(cmdstan, recipe)
-            if not cache.is_whole(header.with_suffix(".hpp.gch")):
-                header = scratch / "prelude.hpp"
-                header.write_text(tuning.PRELUDE)
-            _run([*recipe.compile, *recipe.tuning, "-include", header, scratch / "model.cpp", "-o", scratch / "model.o"], cmdstan, scratch)
-            _run([*recipe.link, scratch / "model.o", recipe.main, *recipe.libraries, "-o", scratch / "model"], cmdstan, scratch)
-            cache.publish(scratch / "model", executable)
-    return executable
+    compiler = Compiler(toolchain.cmdstan, toolchain.recipe(threads=threads))
+
+    def announce(message: str) -> None:
+        if progress:
+            print(message, file=sys.stderr, flush=True)
+
+    def build(scratch: Path) -> Path:
+        if message := _translate(toolchain.cmdstan, code, scratch, optimize=optimize):
+            raise EngineError(f"Stan rejects the program:\n{message}")
+        main = compiler.main_object(announce)
+        announce("Compiling the Stan program. Later models of the same structure will reuse it.")
+        return compiler.link([_compile(compiler, scratch), main], scratch)
+
+    return cache.ensure(compiler.entry("programs", code, optimize, prelude.FULL) / "model", build)
 
 
-def check_syntax(code: str) -> str | None:
-    """The message with which stanc rejects a program, or None if it accepts it."""
-    with tempfile.TemporaryDirectory() as scratch:
-        return _translate(ensure_toolchain().cmdstan, code, Path(scratch), optimize=False)
+def check_syntax(code: str, *, progress: bool = True) -> str | None:
+    """The message with which stanc rejects a program, or None if it accepts it. No C++ is compiled."""
+    cmdstan = ensure_toolchain(progress=progress).cmdstan
+    with tempfile.TemporaryDirectory(prefix="stancens-") as scratch:
+        return _translate(cmdstan, code, Path(scratch), optimize=False)
 
 
-def _header(cmdstan: CmdStan, recipe: Recipe) -> Path:
-    return cache.entry("headers", cmdstan.fingerprint(), recipe, tuning.fingerprint()) / "prelude.hpp"
-
-
-def build_header() -> None:
-    toolchain = ensure_toolchain()
-    cmdstan, recipe = toolchain.cmdstan, toolchain.recipe()
-    header = _header(cmdstan, recipe)
-    with cache.workshop(header.parent) as scratch:
-        header.write_text(tuning.PRELUDE)
-        _run([*recipe.compile, *recipe.tuning, "-x", "c++-header", header, "-o", scratch / "h"], cmdstan, scratch)
-        cache.publish(scratch / "h", header.with_suffix(".hpp.gch"))
+def common_header(toolchain: Toolchain) -> Header:
+    """The precompiled header that regressions share."""
+    compiler = Compiler(toolchain.cmdstan, toolchain.recipe())
+    return Header(compiler, prelude.prelude_for("", toolchain.cmdstan.home))
 
 
 def _translate(cmdstan: CmdStan, code: str, scratch: Path, *, optimize: bool) -> str | None:
     (scratch / "model.stan").write_text(code, encoding="utf-8")
     command = [str(cmdstan.stanc), "--O1" if optimize else "--O0", "--o=model.cpp", "model.stan"]
     status, messages = tools.run(command, cwd=scratch, env=cmdstan.environment())
-    return messages if status else None
+    if not status:
+        return None
+    cache.raise_if_full(messages)
+    if status != 1:  # not a verdict on the program
+        raise EngineError(f"{cmdstan.stanc} failed with exit status {status}.\n{messages}")
+    return messages
 
 
-def _run(command: tools.Command, cmdstan: CmdStan, scratch: Path) -> None:
-    status, messages = tools.run(command, cwd=cmdstan.home, env=cmdstan.environment() | {"TMPDIR": str(scratch)})
-    if status:
-        raise EngineError(f"The C++ compiler failed:\n{messages[-3000:]}")
+def _compile(compiler: Compiler, scratch: Path) -> Path:
+    source, own_prelude = scratch / "model.cpp", scratch / "prelude.hpp"
+    text = prelude.prelude_for(source.read_text(encoding="latin-1"), compiler.cmdstan.home)
+    header = Header(compiler, text)
+    try:
+        if header.is_ready():
+            return compiler.compile_model(source, header.source, scratch)
+        own_prelude.write_text(text)
+        with header.built_meanwhile():
+            return compiler.compile_model(source, own_prelude, scratch)
+    except CompileError:  # the model may reach a rare header indirectly
+        own_prelude.write_text(prelude.FULL)
+        return compiler.compile_model(source, own_prelude, scratch)

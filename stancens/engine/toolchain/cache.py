@@ -1,16 +1,17 @@
 """The cache folder, and how an entry gets into it whole or not at all."""
 
+import errno
 import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
 
-from stancens.errors import EngineError
+from ...errors import EngineError
 
 
 def cache_folder() -> Path:
@@ -24,8 +25,17 @@ def entry(kind: str, *content: object) -> Path:
     return cache_folder() / kind / hashlib.sha256(ascii(content).encode()).hexdigest()[:24]
 
 
+def ensure(file: Path, build: Callable[[Path], Path]) -> Path:
+    """A file of the cache. If it is missing or damaged, `build` makes it in a scratch folder."""
+    if not is_whole(file):
+        with workshop(file.parent) as scratch:
+            if not is_whole(file):  # someone else may have built it while we waited
+                publish(build(scratch), file)
+    return file
+
+
 def is_whole(file: Path) -> bool:
-    """Whether a file was published and has kept its size and owner's permissions since."""
+    """Whether a file was published and has kept its size and executable bit since."""
     try:
         return _seal_of(file).read_bytes() == _seal(file)
     except OSError:
@@ -55,7 +65,9 @@ def workshop(folder: Path, *, wait: bool = True) -> Iterator[Path]:
         with filelock.FileLock(folder / "lock", timeout=-1 if wait else 0):
             for abandoned in folder.glob("scratch-*"):
                 shutil.rmtree(abandoned, ignore_errors=True)
-            with tempfile.TemporaryDirectory(prefix="scratch-", dir=folder, ignore_cleanup_errors=True) as name:
+            with tempfile.TemporaryDirectory(
+                prefix="scratch-", dir=folder, ignore_cleanup_errors=True
+            ) as name:
                 yield Path(name)
     except OSError as error:
         raise unwritable(error.strerror or str(error)) from error
@@ -67,6 +79,13 @@ def unwritable(reason: str) -> EngineError:
         f"Cannot write to the cache in {cache_folder()}: {reason}. "
         "Free some space there, or set STANCENS_CACHE to a folder that you can write to."
     )
+
+
+def raise_if_full(messages: str) -> None:
+    """Blame the cache if a tool's messages say that it could not write."""
+    for reason in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EROFS)):
+        if reason in messages:
+            raise unwritable(reason)
 
 
 def _seal_of(file: Path) -> Path:

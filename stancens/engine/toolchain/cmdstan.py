@@ -2,10 +2,13 @@
 
 import os
 import re
+import shutil
+import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from stancens.errors import EngineError
+from ...errors import EngineError
 
 MINIMUM_VERSION = "2.37"
 
@@ -55,10 +58,12 @@ class CmdStan:
         """The translator from Stan to C++."""
         return self.home / "bin/stanc"
 
-    def build_variables(self) -> dict[str, str]:
-        """The user's compiler settings. Conda's are left out: they harden code and slow it down."""
+    def _build_variables(self) -> dict[str, str]:
+        """Compiler settings for make. Conda's own flags are left out: they harden code and slow it down."""
         if self.conda_prefix:
-            return {}
+            triplet = "apple-darwin*-clang++" if sys.platform == "darwin" else "conda-linux-gnu-g++"
+            compiler = min(self.conda_prefix.glob(f"bin/*-{triplet}"), default=None)
+            return {"CXX": compiler.name} if compiler else {}
         return {name: os.environ[name] for name in _BUILD_VARIABLES if name in os.environ}
 
     def environment(self) -> dict[str, str]:
@@ -67,13 +72,16 @@ class CmdStan:
         if self.conda_prefix:
             path = f"{self.conda_prefix / 'bin'}{os.pathsep}{path}"
         kept = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
-        return kept | self.build_variables() | {"PATH": path, "LC_ALL": "C"}
+        return kept | self._build_variables() | {"PATH": path, "LC_ALL": "C"}
 
+    @cached_property
     def fingerprint(self) -> list[object]:
-        """Changes when this CmdStan is upgraded, configured anew or rebuilt."""
+        """Changes when this CmdStan is or its compiler is upgraded, configured anew or rebuilt."""
         parts = ["bin/stanc", "make/local", "src/cmdstan/main.o", "src/cmdstan/main_threads.o"]
-        stamps = [file_stamp(self.home / part) for part in parts]
-        return [str(self.home), self.version, self.build_variables(), stamps]
+        env = self.environment()
+        compiler = shutil.which(env.get("CXX", "c++"), path=env["PATH"]) or "no compiler"
+        stamps = [_stamp(self.home / part) for part in [*parts, compiler]]
+        return [str(self.home), self.version, [env.get(name) for name in _BUILD_VARIABLES], stamps]
 
 
 def version_key(text: str) -> list[int]:
@@ -81,8 +89,7 @@ def version_key(text: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", text)[:3]]
 
 
-def file_stamp(file: Path) -> list[int]:
-    """Size and time of change, or nothing for a missing file."""
+def _stamp(file: Path) -> list[int]:
     try:
         status = file.stat()
     except OSError:

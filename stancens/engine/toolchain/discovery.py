@@ -5,10 +5,10 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from stancens.engine.toolchain import install
-from stancens.engine.toolchain.cmdstan import UnusableCmdStan, version_key
-from stancens.engine.toolchain.recipe import Toolchain
-from stancens.errors import EngineError
+from ...errors import EngineError
+from . import install
+from .cmdstan import UnusableCmdStan, version_key
+from .recipe import Toolchain
 
 
 def find_toolchain(on_skip: Callable[[str], object] = lambda reason: None) -> Toolchain | None:

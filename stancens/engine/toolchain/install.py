@@ -7,10 +7,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from stancens.engine.toolchain import cache, tools
-from stancens.engine.toolchain.cmdstan import UnusableCmdStan
-from stancens.engine.toolchain.recipe import Toolchain
-from stancens.errors import EngineError
+from ...errors import EngineError
+from . import cache, tools
+from .cmdstan import UnusableCmdStan
+from .recipe import Toolchain
 
 _DOWNLOADER = Path(__file__).with_name("download.py")
 _BYTES_NEEDED = 1_200_000_000
@@ -52,11 +52,12 @@ def _prefix() -> Path:
 def _download(scratch: Path, progress: bool) -> None:
     from tqdm.auto import tqdm
 
-    command = [sys.executable, "-P", _DOWNLOADER, os.environ.get("STANCENS_CHANNEL") or "conda-forge"]
+    command = [sys.executable, "-P", str(_DOWNLOADER), os.environ.get("STANCENS_CHANNEL") or "conda-forge"]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path if path)}
     messages = []
     with (
-        tools.started(command, cwd=scratch, env=os.environ) as process,
-        tqdm(desc="Installing CmdStan", unit="B", unit_scale=True, disable=not progress) as bar,
+        tools.started(command, cwd=scratch, env=env) as process,
+        tqdm(desc="Installing CmdStan", unit="B", unit_scale=True, leave=False, disable=not progress) as bar,
     ):
         for line in process.stdout or ():
             match line.split():
@@ -66,8 +67,10 @@ def _download(scratch: Path, progress: bool) -> None:
                 case _:
                     messages.append(line)
         if process.wait():
+            cause = "".join(messages[-8:]).strip() or "the installer was killed"
+            cache.raise_if_full(cause)
             raise EngineError(
                 "Could not install CmdStan from conda-forge. If this machine is offline, connect it and "
                 "run `python -m stancens install`. Or set STANCENS_CHANNEL to a mirror of conda-forge, "
-                f"or CMDSTAN to a CmdStan folder.\nThe cause: {''.join(messages[-8:]).strip()}"
+                f"or CMDSTAN to a CmdStan folder.\nThe cause: {cause}"
             )

@@ -9,8 +9,8 @@ import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from stancens.engine.toolchain import cache, tools, tuning
-from stancens.engine.toolchain.cmdstan import CmdStan, UnusableCmdStan, file_stamp
+from . import cache, tools
+from .cmdstan import CmdStan, UnusableCmdStan
 
 # Stands for the conda environment while make splits words.
 _PREFIX = "/@prefix@"
@@ -32,19 +32,15 @@ class Recipe:
 
     Attributes:
         compile: Compiles as CmdStan's own main object was compiled.
-        tuning: Further flags for a model.
         link: Links, given objects and then `libraries`.
         main: CmdStan's main object, which may not have been built.
         libraries: Linker arguments that follow the objects.
-        compiler_stamp: The compiler's size and time, to notice an upgrade.
     """
 
     compile: list[str]
-    tuning: list[str]
     link: list[str]
     main: str
     libraries: list[str]
-    compiler_stamp: list[int]
 
 
 @dataclass(frozen=True)
@@ -59,26 +55,20 @@ class Toolchain:
     def at(cls, folder: Path) -> "Toolchain":
         """The toolchain of the CmdStan in a folder. Raises `UnusableCmdStan` if it will not do."""
         cmdstan = CmdStan.at(folder)
-        file = cache.entry("recipes", cmdstan.fingerprint(), tuning.fingerprint(), _QUESTIONS) / "recipes.json"
-        if not (recipes := _load(file)):
-            with cache.workshop(file.parent) as scratch:
-                if not (recipes := _load(file)):
-                    recipes = _learn(cmdstan, scratch)
-                    (scratch / file.name).write_text(json.dumps([asdict(recipe) for recipe in recipes]))
-                    cache.publish(scratch / file.name, file)
-        return cls(cmdstan, *recipes)
+        file = cache.entry("recipes", cmdstan.fingerprint, _QUESTIONS) / "recipes.json"
+
+        def learn(scratch: Path) -> Path:
+            draft = scratch / file.name
+            draft.write_text(json.dumps([asdict(recipe) for recipe in _learn(cmdstan, scratch)]))
+            return draft
+
+        plain, threaded = (Recipe(**fields) for fields in json.loads(cache.ensure(file, learn).read_text()))
+        return cls(cmdstan, plain, threaded)
 
     def recipe(self, *, threads: bool = False) -> Recipe:
         """The recipe with threads if they are wanted, or cost no extra build."""
         has_plain, has_threaded = ((self.cmdstan.home / r.main).exists() for r in (self.plain, self.threaded))
         return self.threaded if threads or has_threaded or not has_plain else self.plain
-
-
-def _load(file: Path) -> list[Recipe]:
-    if not cache.is_whole(file):
-        return []
-    recipes = [Recipe(**fields) for fields in json.loads(file.read_text())]
-    return recipes if recipes[0].compiler_stamp == file_stamp(Path(recipes[0].compile[0])) else []
 
 
 def _learn(cmdstan: CmdStan, scratch: Path) -> list[Recipe]:
@@ -89,21 +79,17 @@ def _learn(cmdstan: CmdStan, scratch: Path) -> list[Recipe]:
     recipes = []
     for settings in ([], ["STAN_THREADS=true"]):
         answers = _ask_make(cmdstan, settings, scratch)
-        compiler = shutil.which(answers["compile"][0], path=env["PATH"])
-        if compiler is None:
+        if not shutil.which(answers["compile"][0], path=env["PATH"]):
             raise UnusableCmdStan(f"its C++ compiler, {answers['compile'][0]}, is not installed")
         for archive in answers["archives"]:
             if not (cmdstan.home / archive).exists():
                 raise UnusableCmdStan(f"it lacks {archive} (`make build` there makes it)")
-        compile_command = [compiler, *answers["compile"][1:]]
         recipes.append(
             Recipe(
-                compile=compile_command,
-                tuning=tuning.choose_flags(compile_command, cwd=cmdstan.home, env=env, scratch=scratch),
-                link=[compiler, *answers["link"][1:]],
+                compile=answers["compile"],
+                link=answers["link"],
                 main=answers["main"][0],
                 libraries=answers["libraries"] + answers["archives"],
-                compiler_stamp=file_stamp(Path(compiler)),
             )
         )
     return recipes
@@ -111,11 +97,11 @@ def _learn(cmdstan: CmdStan, scratch: Path) -> list[Recipe]:
 
 def _ask_make(cmdstan: CmdStan, settings: list[str], scratch: Path) -> dict[str, list[str]]:
     if prefix := cmdstan.conda_prefix:
-        compilers = [*prefix.glob("bin/*-conda-linux-gnu-g++"), *prefix.glob("bin/*-apple-darwin*-clang++")]
         settings = [*settings, f"TBB_INC={_PREFIX}/include", f"TBB_LIB={_PREFIX}/lib"]
-        settings += [f"CXX={compiler.name}" for compiler in compilers[:1]]
     questions = scratch / "questions.mk"
-    questions.write_text(f"{_GOAL}: ; " + "".join(f"$(info {name}={text})" for name, text in _QUESTIONS.items()))
+    questions.write_text(
+        f"{_GOAL}: ; " + "".join(f"$(info {name}={text})" for name, text in _QUESTIONS.items())
+    )
     command: tools.Command = ["make", "-s", "-f", "makefile", "-f", questions, *settings, _GOAL]
     status, messages = tools.run(command, cwd=cmdstan.home, env=cmdstan.environment())
     lines = (line.partition("=") for line in messages.splitlines())

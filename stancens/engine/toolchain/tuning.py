@@ -1,14 +1,41 @@
-"""Compiler flags that make a model run fast and compile fast."""
+"""Compiler flags that make a model run fast, and the CPU that they tie it to."""
 
+import functools
+import platform
+import sys
+from itertools import takewhile
 from pathlib import Path
 
-COMMON = ["-O2", "-g0", "-w", "-DNDEBUG", "-fno-math-errno"]
-PRELUDE = "#include <stan/model/model_header.hpp>\n"
+_PORTABLE = ["-O2", "-g0", "-w", "-DNDEBUG", "-fno-math-errno", "-ffp-contract=off"]
+
+# The model uses this CPU's vector instructions, yet links with CmdStan's prebuilt main object,
+# which does not. So its Eigen gets a namespace of its own, lest the linker mix two versions of one
+# template, and lays out and frees memory as main's does. prelude.py completes the arrangement.
+_NATIVE = [
+    "-march=native",
+    "-DEigen=EigenNative",
+    "-DEIGEN_MAX_ALIGN_BYTES=16",
+    "-DEIGEN_MAX_STATIC_ALIGN_BYTES=16",
+    "-DEIGEN_MALLOC_ALREADY_ALIGNED=1",
+    "-DEIGEN_FAST_MATH=0",  # or AVX-512 square roots are approximate
+]
 
 
-def fingerprint() -> list[object]:
-    return [COMMON, PRELUDE]
+def model_flags(cmdstan_flags: list[str]) -> list[str]:
+    """Flags to add for a model, given those that CmdStan's main object was compiled with."""
+    chosen_by_user = any(flag.startswith(("-march", "-mavx", "-DEIGEN")) for flag in cmdstan_flags)
+    return _PORTABLE + _NATIVE if "avx2" in cpu().split() and not chosen_by_user else _PORTABLE
 
 
-def choose_flags(command: list[str], *, cwd: Path, env: dict[str, str], scratch: Path) -> list[str]:
-    return COMMON
+@functools.cache
+def cpu() -> str:
+    """This kind of CPU, with its instruction sets on Linux."""
+    try:
+        with Path("/proc/cpuinfo").open() as lines:
+            first_core = list(takewhile(str.strip, lines))
+    except OSError:
+        first_core = []
+    facts = [
+        line.partition(":")[2] for line in first_core if line.startswith(("model name", "flags", "Feat"))
+    ]
+    return " ".join([sys.platform, platform.machine(), *platform.libc_ver(), *"".join(facts).split()])
