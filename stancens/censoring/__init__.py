@@ -2,10 +2,10 @@
 
 from .coercion import numbers
 from .forms import censored, interval, limits, nondetect, survival
-from .frames import as_frame, column, describe_rows
+from .frames import as_frame, column, describe_rows, describe_values, refuse_rows
 from .laboratory import reported
 from .left_side import LeftSide
-from .observed import Observed, read_observed, read_window
+from .observed import Observed, check_weights, read_observed, read_window
 from .outcome import EXACT, INTERVAL, LEFT, MISSING, RIGHT, Censored
 from .recording import Censoring
 
@@ -21,14 +21,17 @@ __all__ = [
     "Observed",
     "as_frame",
     "censored",
+    "check_weights",
     "column",
     "describe_rows",
+    "describe_values",
     "interval",
     "limits",
     "nondetect",
     "numbers",
     "read_observed",
     "read_window",
+    "refuse_rows",
     "reported",
     "survival",
 ]

@@ -21,9 +21,10 @@ def as_series(values: Any, name: str) -> pd.Series:
         return values
     if np.ndim(values) > 1:
         raise DataError(f"{name!r} must have one value per row, but its shape is {np.shape(values)}.")
-    if hasattr(values, "__array__") and not isinstance(values, np.ndarray | pd.api.extensions.ExtensionArray):
-        values = np.asarray(values)
-    return pd.Series(values[()] if isinstance(values, np.ndarray) else values)
+    label = getattr(values, "name", None) or None
+    if hasattr(values, "__array__") and not isinstance(values, pd.api.extensions.ExtensionArray):
+        values = np.atleast_1d(values)
+    return pd.Series(values, name=label)
 
 
 def numbers(values: Any, name: str) -> Floats:
@@ -41,7 +42,11 @@ def numbers(values: Any, name: str) -> Floats:
     series = as_series(values, name)
     if series.dtype.kind in "biuf":
         floats = series.to_numpy(dtype=float, na_value=np.nan, copy=True)
-        return _as_written(floats) if series.dtype.kind == "f" and series.dtype.itemsize == 4 else floats
+        return (
+            _as_written(floats)
+            if series.dtype.kind == "f" and getattr(series.dtype, "itemsize", 8) == 4
+            else floats
+        )
     if series.dtype.kind == "m":
         return (series / _DAY).to_numpy(dtype=float, na_value=np.nan, copy=True)
     floats, unread = read_cells(series, read_number)
@@ -87,7 +92,7 @@ def distinct_cells(series: pd.Series) -> tuple[Integers, list[Any]]:
     try:
         positions, cells = pd.factorize(series)
     except (TypeError, NotImplementedError):
-        raise DataError(f"{series.name!r} must hold a single number or text in each row.") from None
+        raise DataError(f"The column {series.name!r} must hold one number or text in each row.") from None
     return positions, cells.to_numpy(dtype=object).tolist()
 
 
@@ -109,7 +114,7 @@ def read_number(cell: Any) -> float | None:
         return pd.Timedelta(cell) / _DAY
     try:
         return float(cell)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return None
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..errors import DataWarning, ModelError, suggest, warn
 from .coercion import distinct_cells, flags, numbers
-from .frames import column, refuse_rows
+from .frames import column, describe_rows, refuse_rows
 from .syntax import ARITHMETIC, COMPARISONS, FUNCTIONS, function_name
 
 
@@ -95,6 +95,13 @@ def _equals_text(series: pd.Series, text: str) -> pd.arrays.BooleanArray:
     alike = [word for word in words if word != wanted and word.casefold() == wanted.casefold()]
     if alike:
         warn(f"{series.name!r} holds {alike[0]!r}, which does not count as {text!r}.", DataWarning)
+    elif "" in words and wanted and set(words) - {"", wanted}:
+        blank = describe_rows(series.index, np.array([not word for word in words] + [False])[positions])
+        warn(
+            f"{series.name!r} is blank in {blank}, which counts as not {text!r}. "
+            "Write a value there, or make these rows missing.",
+            DataWarning,
+        )
     elif wanted not in words and len(words) > 1:
         warn(f"{series.name!r} is never {text!r}. {suggest(text, words)}", DataWarning)
     equal = np.array([word == wanted for word in words] + [False])

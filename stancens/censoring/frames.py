@@ -19,6 +19,8 @@ def as_frame(data: Any) -> pd.DataFrame:
         DataError: If the data are none of those, have no rows, or repeat a column's name.
     """
     frame = _to_pandas(data)
+    if not all(isinstance(name, str) for name in frame.columns):
+        frame = frame.set_axis([str(name) for name in frame.columns], axis="columns")
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()]
         raise DataError(f"More than one column is named {describe_values(repeated)}. Rename or drop them.")
@@ -47,9 +49,9 @@ def _to_pandas(data: Any) -> pd.DataFrame:
 
 def _from_polars(series: Any) -> Any:
     # Polars' own to_pandas needs pyarrow.
-    if hasattr(series.dtype, "categories") and type(series.dtype).__name__ == "Enum":
+    if type(series.dtype).__name__ == "Enum":
         return pd.Categorical(series.to_numpy(), categories=series.dtype.categories.to_list())
-    return series.to_numpy()
+    return series.to_list() if series.dtype.is_nested() else series.to_numpy()
 
 
 def column(frame: pd.DataFrame, name: str) -> pd.Series:

@@ -71,7 +71,7 @@ def _candidates(node: ast.expr, series: pd.Series) -> pd.Series:
     words = [constant for constant in constants if isinstance(constant, str)]
     if words and series.dtype.kind == "O":
         return pd.Series([*seen, *words, f"not {words[0]}"])
-    if not constants:
+    if not any(isinstance(part, ast.Compare) for part in ast.walk(node)):
         return pd.Series([0, 1])
     nearby = [sign * c + step for c in numbers(constants, "") for sign in (1, -1) for step in (0, -1, 1)]
     values = numbers([*seen, *nearby, 0, 1], str(series.name))

@@ -12,7 +12,7 @@ from ..arrays import Floats, Integers
 from ..errors import ModelError
 from .arguments import Arguments
 from .coercion import distinct_cells, read_number
-from .frames import describe_values
+from .frames import describe_values, refuse_rows
 from .outcome import EXACT, LEFT, MISSING, RIGHT, Censored
 
 _UNREADABLE = -9
@@ -108,7 +108,7 @@ class _Notation:
         is_text = isinstance(cell, str)
         if self.decimal == "." or not is_text:
             value = read_number(cell)
-            if value is not None and math.isfinite(value) and not isinstance(cell, bool):
+            if value is not None and (math.isfinite(value) if is_text else not isinstance(cell, bool)):
                 return EXACT, value
         # Normalising turns no-break spaces and full-width signs into plain ones, but also 10³ into 103.
         text = "".join(c if c.isdigit() else unicodedata.normalize("NFKC", c) for c in str(cell))
@@ -128,4 +128,10 @@ class _Notation:
         if not isinstance(limits, pd.Series) or limits.dtype.kind != "O":
             return limits
         codes, values = self.read_column(limits)
-        return limits.astype(object).mask(codes == EXACT, values)
+        refuse_rows(
+            limits.index,
+            (codes != EXACT) & (codes != MISSING),
+            f"The limit {limits.name!r} is not a number with decimal={self.decimal!r}",
+            "Write limits as the results are written, without a sign.",
+        )
+        return pd.Series(values, index=limits.index, name=limits.name)

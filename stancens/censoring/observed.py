@@ -102,15 +102,20 @@ def _read_weights(frame: pd.DataFrame, name: str | None) -> Floats:
     if not isinstance(name, str):
         raise ModelError(f"weights= must be the name of a column, not {type(name).__name__}.")
     weights = per_row(frame, name, "weights")
+    check_weights(weights, name, frame.index)
+    return weights
+
+
+def check_weights(weights: Floats, name: str, index: pd.Index) -> None:
+    """Raise a `DataError` unless these can be frequency weights."""
     refuse_rows(
-        frame.index,
+        index,
         ~np.isfinite(weights) | (weights < 0),
         f"The weight {name!r} is missing, infinite or negative",
         "A weight is the number of times that a row counts; 0 leaves it out.",
     )
     if not weights.any():
         raise DataError(f"Every weight in {name!r} is 0, so no row counts.")
-    return weights
 
 
 def _check_positive(observed: Observed) -> None:

@@ -43,12 +43,19 @@ def parse(text: str) -> ast.expr:
             return ast.keyword(node.arg and names[node.arg][0], self.visit(node.value))
 
     try:
-        return Restore().visit(ast.parse(f"({_TOKEN.sub(hide, text)})", mode="eval").body)
+        tree = Restore().visit(ast.parse(f"({_TOKEN.sub(hide, text)})", mode="eval").body)
     except (SyntaxError, ValueError, KeyError, RecursionError, MemoryError):
         raise ModelError(
             f"Cannot read the left side {text!r}. Put a column's name in backticks if it has spaces or "
             "symbols, and combine comparisons with &, | and ~."
         ) from None
+    if _depth(tree) > _MAX_DEPTH:
+        raise ModelError("The left side is nested too deeply. Compute it as a column first.")
+    return tree
+
+
+def _depth(node: ast.AST) -> int:
+    return 1 + max(map(_depth, ast.iter_child_nodes(node)), default=0)
 
 
 def function_name(call: ast.Call) -> str:
@@ -56,13 +63,11 @@ def function_name(call: ast.Call) -> str:
     return re.sub(r"^(np|numpy|sc|stancens)\.", "", ast.unparse(call.func))
 
 
-def columns_in(node: ast.expr, depth: int = 0) -> list[str]:
+def columns_in(node: ast.expr) -> list[str]:
     """The columns that an expression reads, in order. Raises `ModelError` on syntax that is not listed."""
-    if depth > _MAX_DEPTH:
-        raise ModelError("The left side is nested too deeply. Compute it as a column first.")
     if isinstance(node, ast.Name):
         return [node.id]
-    return list(dict.fromkeys(name for part in _parts(node) for name in columns_in(part, depth + 1)))
+    return list(dict.fromkeys(name for part in _parts(node) for name in columns_in(part)))
 
 
 def _parts(node: ast.expr) -> list[ast.expr]:
