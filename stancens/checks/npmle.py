@@ -78,7 +78,7 @@ def _turnbull(sets: _Runs, windows: _Runs) -> Floats:
     else:
         warn(
             "Turnbull's estimate did not settle, so do not rely on the nonparametric curve. Under truncation "
-            "it may not exist, when few windows reach one end of the range. Check the fit by its PIT instead.",
+            "it may not exist, when few windows reach one end of the range. Check the PIT instead.",
             ConvergenceWarning,
         )
     return np.diff(cdf)
