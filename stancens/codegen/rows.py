@@ -7,21 +7,16 @@ from numpy.typing import NDArray
 
 from ..censoring import Censored
 from ..families import Family
-from ..families.distribution import NARROW
+from .derived import call, derived_functions
 from .program import Fragment, library
 
 
 def row_functions(family: Family) -> list[Fragment]:
     """Everything that `<family>_log_lik` and the error's weighted sums need."""
+    # stanc inlines only what is defined above the caller. This order has it inline the vector arithmetic,
+    # which makes that faster, but not the long scalar functions, which would only slow the compile.
     error = family.error
-    shape = family.shape.name if family.shape else None
-    return [
-        *map(library, (*error.needs, error.name)),
-        *(_shared("normal", None) for name in error.needs if name == "normal"),
-        *(_shared("gen_gamma", "q") for name in error.needs if name == "gen_gamma"),
-        _shared(error.name, shape),
-        _log_lik(family),
-    ]
+    return [_log_lik(family), *map(library, error.needs), derived_functions(family), library(error.name)]
 
 
 def encode(family: Family, sets: Censored) -> dict[str, NDArray[Any]]:
@@ -37,50 +32,6 @@ def encode(family: Family, sets: Censored) -> dict[str, NDArray[Any]]:
         "y": np.select([code == 2, code == -1], [1.0, upper], lower),
         "y_upper": np.where(code == 3, upper, 1.0),
     }
-
-
-def _shared(e: str, shape: str | None) -> Fragment:
-    """What every error distribution derives from its density and tails in the same way."""
-    declared, passed = (f", real {shape}", f", {shape}") if shape else ("", "")
-    text = f"""
-        // log P(z_lower < e <= z_upper), as a difference within the nearer tail.
-        real {e}_log_interval(real z_lower, real z_upper{declared}) {{
-          real outer = {e}_log_cdf(z_upper{passed});
-          real inner;
-          real result;
-          if (outer < -log2()) {{
-            inner = {e}_log_cdf(z_lower{passed});
-          }} else {{
-            outer = {e}_log_sf(z_lower{passed});
-            inner = {e}_log_sf(z_upper{passed});
-          }}
-          if (outer - inner < {NARROW}) {{
-            // The difference would lose digits: integrate the density by Gauss's three-point rule.
-            real width = z_upper - z_lower;
-            vector[3] terms = log([5, 8, 5]' / 18);
-            for (k in 1:3) {{
-              terms[k] += {e}_log_pdf(z_lower + (0.5 + (k - 2) * sqrt(0.15)) * width{passed});
-            }}
-            result = log(width) + log_sum_exp(terms);
-          }} else {{
-            result = log_diff_exp(outer, inner);
-          }}
-          return result;
-        }}
-        """
-    for kind, ends in (("cdf", ["z"]), ("sf", ["z"]), ("interval", ["z_lower", "z_upper"])):
-        text += f"""
-        real {e}_loop_log_{kind}({", ".join(f"vector {end}" for end in ends)}, data vector weight{declared}) {{
-          real total = 0;
-          for (n in 1:rows(weight)) {{
-            if (weight[n] > 0) {{
-              total += weight[n] * {e}_log_{kind}({", ".join(f"{end}[n]" for end in ends)}{passed});
-            }}
-          }}
-          return total;
-        }}
-        """
-    return Fragment(functions=text)
 
 
 def _log_lik(family: Family) -> Fragment:
@@ -103,7 +54,7 @@ def _log_lik(family: Family) -> Fragment:
           if (code == 0) {{  // exact
             result = {e}_log_pdf(z{passed}){jacobian};
           }} else if (code == -1) {{  // left-censored
-            result = {e}_log_cdf(z{passed});
+            result = {call(f"{e}_log_cdf", "z" + passed)};
           }} else if (code == 1) {{  // right-censored
             result = {e}_log_sf(z{passed});
           }} else if (code == 3) {{  // in (y, y_upper]

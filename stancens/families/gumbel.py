@@ -17,6 +17,7 @@ class GumbelError(ErrorDistribution):
     """The error of the Weibull and exponential families."""
 
     name = "gumbel"
+    needs = ("all_within",)
 
     @quiet
     def log_pdf(self, z: Any, *shape: Any) -> Floats:

@@ -16,6 +16,7 @@ class NormalError(SymmetricDistribution):
     """The error of the normal and lognormal families."""
 
     name = "normal"
+    needs = ("all_within", "normal_tail")
 
     @quiet
     def log_pdf(self, z: Any, *shape: Any) -> Floats:

@@ -14,7 +14,7 @@ class StudentTError(SymmetricDistribution):
     """The error of the Student t family. Its shape is the degrees of freedom."""
 
     name = "student_t"
-    needs = ("polynomial",)
+    needs = ("polynomial", "student_t_bulk")
 
     @quiet
     def log_pdf(self, z: Any, *shape: Any) -> Floats:
