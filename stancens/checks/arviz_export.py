@@ -1,0 +1,171 @@
+"""A fit as ArviZ's groups, built so that ArviZ's LOO and predictive plots are right for censored rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..arrays import Floats, Integers
+from ..censoring import EXACT, RIGHT, Observed
+from ..engine.posterior import Posterior
+from ..errors import ModelError, StancensWarning, warn
+from ..memory import require_memory
+from ..results.labelled import (
+    SAMPLE_DIMS,
+    by_sample_and_row,
+    parameter_dataset,
+    row_coords,
+    sample_coords,
+    stats_dataset,
+    variable_name,
+)
+from ..results.log_lik import Likelihood, counted, describe_observations, likelihoods, log_lik_table
+from ..results.model import Model
+from .recorders import recorded_value, recorder
+
+_MOST_EXTRA_COPIES = 20_000
+_ROUNDING = 1e-12
+_STATUS = "For ArviZ's plot_ppc_censored: 1 where the observed value is to be compared as it stands."
+
+
+def to_arviz(model: Model, posterior: Posterior, seed: int, pointwise: bool, latent: bool) -> Any:
+    """An `InferenceData` under ArviZ 0.x, and a `DataTree` from 1.0 on."""
+    draws = posterior.draws
+    groups = draw_groups(posterior)
+    attrs = {"inference_library": "stancens"}
+    if pointwise:
+        parts = likelihoods(model, draws)
+        if latent and not all(map(_suits_kaplan_meier, parts)):
+            raise ModelError(
+                "latent=True is for ArviZ's plot_ppc_censored, which is right only for right-censored rows "
+                "without truncation. Use fit.plot_ppc()."
+            )
+        rows = [np.flatnonzero(counted(part.observed)) for part in parts]
+        try:
+            rows = [_copies(part.observed, chosen) for part, chosen in zip(parts, rows, strict=True)]
+            require_memory(
+                17 * draws.size * sum(map(len, rows)),
+                "The log-likelihood and replicates of every row",
+                "Thin them, as with to_arviz(draws=100), or leave them out with pointwise=False.",
+            )
+            if posterior.diagnostics.method not in ("map", "prior"):
+                groups["log_likelihood"] = _log_likelihood(parts, rows, posterior)
+            replicates = _replicates(parts, rows, seed, latent, posterior)
+            groups[f"{_kind(posterior)}_predictive"] = replicates.assign_coords(sample_coords(draws))
+        except ModelError as error:
+            attrs["left_out"] = f"The log-likelihood and replicates are left out. {error}"
+            warn(attrs["left_out"], StancensWarning)
+        groups |= _data_groups([part.observed for part in parts], rows, latent)
+    groups = {name: group.assign_attrs(attrs) for name, group in groups.items()}
+
+    import arviz  # slow, so only once nothing can be refused
+
+    return (
+        arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xr.DataTree.from_dict(groups)
+    )
+
+
+def draw_groups(posterior: Posterior) -> dict[str, xr.Dataset]:
+    """The parameters and the sampler's statistics."""
+    groups = {_kind(posterior): parameter_dataset(posterior.draws)}
+    return groups | ({"sample_stats": stats_dataset(posterior.draws)} if posterior.draws.stats else {})
+
+
+def _kind(posterior: Posterior) -> str:
+    return "prior" if posterior.diagnostics.method == "prior" else "posterior"
+
+
+def _suits_kaplan_meier(part: Likelihood) -> bool:
+    rows = part.observed[counted(part.observed)]
+    truncated = np.isfinite([rows.window.lower, rows.window.upper]).any()
+    return not truncated and bool(np.isin(rows.outcome.code, (EXACT, RIGHT)).all())
+
+
+def _copies(observed: Observed, rows: Integers) -> Integers:
+    """ArviZ knows no weights, so a row appears as many times as it counts."""
+    weights = observed.weights[rows]
+    if (weights % 1).any() or weights.sum() > len(rows) + _MOST_EXTRA_COPIES:
+        raise ModelError(
+            "ArviZ knows no weights, and these are fractional or too large to write out as repeated rows. "
+            "fit.loo(), fit.ppc() and fit.pit() take them into account."
+        )
+    return np.repeat(rows, weights.astype(int))
+
+
+def _coords(observed: Sequence[Observed], rows: Sequence[Integers], dim: str = "row") -> dict[str, Any]:
+    """ArviZ aligns by label and netCDF stores few types, so other labels become text beside a plain count."""
+    coords = {name: values for name, (_, values) in row_coords(observed, rows).items()}
+    labels: pd.Index = coords.pop("row")
+    storable = labels.inferred_type in ("integer", "floating", "string") and not labels.hasnans
+    if storable and labels.is_unique:
+        coords[dim] = np.array(labels.tolist())
+    else:
+        coords |= {
+            dim: np.arange(len(labels)),
+            dim.removesuffix("row") + "label": np.array([*map(str, labels)]),
+        }
+    return {name: (dim, values) for name, values in coords.items()}
+
+
+def _names(observed: Sequence[Observed]) -> list[tuple[str, str]]:
+    """Each response's variable and dimension."""
+    names: list[str] = []
+    for part in observed:
+        names.append(variable_name(part.name, names))
+    return [(name, f"{name}_row" if len(names) > 1 else "row") for name in names]
+
+
+def _log_likelihood(
+    parts: Sequence[Likelihood], rows: Sequence[Integers], posterior: Posterior
+) -> xr.Dataset:
+    observed, table = [part.observed for part in parts], log_lik_table(parts, rows)
+    spread = np.ptp(table, axis=0)
+    if not np.isfinite(spread).all():
+        places = np.concatenate([number * len(observed[0]) + chosen for number, chosen in enumerate(rows)])
+        faulty = np.isin(np.arange(len(parts) * len(observed[0])), places[~np.isfinite(spread)])
+        raise ModelError(f"The log-likelihood is not finite in {describe_observations(observed, faulty)}.")
+    # ArviZ's LOO raises on a constant column, such as that of a row censored at 0.
+    table[:, spread < _ROUNDING] -= np.linspace(0, _ROUNDING, len(table))[:, None]
+    name = _names(observed)[0][0] if len(parts) == 1 else "log_lik"
+    return by_sample_and_row(table, posterior.draws, _coords(observed, rows), name).to_dataset()
+
+
+def _replicates(
+    parts: Sequence[Likelihood], rows: Sequence[Integers], seed: int, latent: bool, posterior: Posterior
+) -> xr.Dataset:
+    def of_response(number: int, part: Likelihood, chosen: Integers) -> Floats:
+        table = np.empty((part.samples, len(chosen)))
+        record = recorder(replace(part.observed[chosen], weights=np.ones(len(chosen))))
+
+        def fill(block: slice) -> None:
+            rng = np.random.default_rng([seed, number, block.start])
+            truth = part.sample(chosen[block], rng)
+            positions = np.arange(block.start, block.stop)
+            table[:, block] = truth if latent else recorded_value(*record(truth, positions, rng))
+
+        part.in_blocks(fill, len(chosen))
+        return table.reshape(*posterior.draws.shape, len(chosen))
+
+    variables = {}
+    for number, (name, dim) in enumerate(_names([part.observed for part in parts])):
+        part, chosen = parts[number], rows[number]
+        coords = _coords([part.observed], [chosen], dim)
+        variables[name] = xr.DataArray(of_response(number, part, chosen), coords, (*SAMPLE_DIMS, dim))
+    return xr.Dataset(variables)
+
+
+def _data_groups(
+    observed: Sequence[Observed], rows: Sequence[Integers], latent: bool
+) -> dict[str, xr.Dataset]:
+    values, facts, coords = {}, {}, {}
+    for (name, dim), part, chosen in zip(_names(observed), observed, rows, strict=True):
+        outcome = part.outcome[chosen]
+        coords |= _coords([part], [chosen], dim)
+        values[name] = (dim, recorded_value(outcome.lower, outcome.upper))
+        facts[name] = (dim, 1 * ((outcome.code == EXACT) | (not latent)), {"description": _STATUS})
+        for fact in ("code", "lower", "upper"):
+            facts[f"{name}_{fact}"] = (dim, getattr(outcome, fact), {})
+    return {"observed_data": xr.Dataset(values, coords), "constant_data": xr.Dataset(facts, coords)}

@@ -1,0 +1,100 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling, a block of rows at a time."""
+
+from concurrent.futures import Executor
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from ..arrays import Floats
+from ..engine.options import FitOptions
+from ..engine.posterior import Draws, Posterior
+from ..errors import ConvergenceWarning, ModelError, warn
+from ..results.log_lik import likelihoods, reduce_log_lik, split_by_response
+from ..results.model import Model
+from .held_out import refit_without, require_posterior
+from .score import Score, counted_observations, describe_counted, log_mean_exp, refuse_non_finite
+
+_FEWEST_DRAWS = 25
+
+
+class LeaveOneOut:
+    """Importance weights that take one row out of a posterior."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        require_posterior(posterior, "LOO")
+        draws = posterior.draws
+        if draws.size < _FEWEST_DRAWS:
+            raise ModelError(f"LOO needs at least {_FEWEST_DRAWS} draws, and this fit has {draws.size}.")
+        self.good_k = min(1 - 1 / float(np.log10(draws.size)), 0.7)
+        self._efficiency = _relative_efficiency(draws)
+
+    def weights(self, log_lik: Floats, counts: Floats) -> tuple[Floats, Floats]:
+        """Normalised weights of shape (row, sample), and each row's Pareto k. One copy of a row is left out."""
+        log_ratios = log_lik * -np.minimum(counts, 1)[:, None]
+        weights, pareto_k = np.full(log_lik.shape, 1 / log_lik.shape[1]), np.zeros(len(log_lik))
+        varies = np.ptp(log_ratios, axis=1) > 1e-9
+        if varies.any():
+            smoothed, pareto_k[varies] = array_stats.psislw(-log_ratios[varies], self._efficiency)
+            weights[varies] = np.exp(smoothed)
+        return weights, pareto_k
+
+    def pointwise(self, log_lik: Floats, counts: Floats) -> Floats:
+        """Each row's log predictive density when left out and when fitted, and its k. NaN if not finite."""
+        finite = np.isfinite(log_lik).all(axis=1)
+        log_lik[~finite] = 0
+        weights, pareto_k = self.weights(log_lik, counts)
+        with np.errstate(divide="ignore"):
+            elpd = log_mean_exp(log_lik + np.log(weights * log_lik.shape[1]))
+        return np.where(finite, [elpd, log_mean_exp(log_lik), pareto_k], np.nan)
+
+
+def loo(
+    model: Model, posterior: Posterior, options: FitOptions, refit: bool, executor: Executor | None
+) -> Score:
+    method = LeaveOneOut(posterior)
+    parts = likelihoods(model, posterior.draws)
+    observed = [part.observed for part in parts]
+    mask = counted_observations(observed)
+    elpd_i, lpd_i, pareto_k = reduce_log_lik(parts, split_by_response(mask, len(parts)), method.pointwise)
+    refuse_non_finite(observed, np.isnan(lpd_i))
+
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    high = ~(pareto_k <= method.good_k)
+    # A refit holds out all copies of a row, which is not what LOO means for a weight above 1.
+    chosen = high & refit & (np.concatenate([part.weights for part in observed])[mask] <= 1)
+    if chosen.any():
+        elpd_i[chosen], doubts = refit_without(
+            model, options, list(np.flatnonzero(mask)[chosen, None]), executor
+        )
+        refuse_non_finite(observed, ~(elpd_i < np.inf))
+        pareto_k[chosen], high = 0, high & ~chosen
+        notes = (f"Refitted exactly without {describe_counted(observed, chosen)}.",)
+    if high.any():
+        remedy = (
+            "To refit without one copy of a weighted row, repeat the row in the data instead of weighting it."
+            if refit
+            else f"loo(refit=True) refits without each ({high.sum():,} in all); kfold() is quicker for many."
+        )
+        rows = describe_counted(observed, high)
+        doubts += (f"LOO is unreliable in {rows}, where Pareto k is above {method.good_k:.2f}. {remedy}",)
+        warn(doubts[-1], ConvergenceWarning)
+    return Score.of(
+        observed,
+        elpd_i,
+        lpd_i,
+        pareto_k=pareto_k,
+        title="Leave-one-out cross-validation",
+        n_samples=posterior.draws.size,
+        good_k=method.good_k,
+        warning=bool(doubts),
+        notes=notes + doubts,
+    )
+
+
+def _relative_efficiency(draws: Draws) -> float:
+    """As ArviZ's `loo` takes it: the parameters' mean effective sample size, per draw."""
+    if draws.shape[0] == 1:
+        return 1.0
+    ess = array_stats.ess(draws.values, chain_axis=0, draw_axis=1, method="mean")
+    return float(np.nan_to_num(np.mean(ess) / draws.size, nan=1.0))

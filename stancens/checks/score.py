@@ -1,0 +1,129 @@
+"""`Score`: ArviZ's result for an expected log predictive density, with weights and the user's row labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_stats.utils import ELPDData
+
+from ..arrays import Floats, Integers
+from ..censoring import Observed
+from ..errors import DataError
+from ..results.labelled import row_coords
+from ..results.log_lik import Mask, counted, describe_observations, split_by_response
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Score(ELPDData):
+    """How well a fit predicts rows that it has not seen. Higher is better.
+
+    Attributes:
+        elpd: The sum of the rows' log predictive densities, each counted by its weight.
+        se: Its standard error.
+        p: The effective number of parameters; NaN for a score on new data.
+        elpd_i: Each row's log predictive density, by your index. Missing rows are left out.
+        pareto_k: For LOO, each row's Pareto k. It is 0 for a row that was refitted.
+        warning: Whether the estimate is in doubt. `notes` says why.
+        notes: What was refitted, and what cannot be trusted.
+    """
+
+    kind: str = "loo"
+    title: str = ""
+    notes: tuple[str, ...] = ()
+    n_folds: int | None = None
+    log_weights: None = None
+    # What `compare` needs: the rows that were scored, and which of them were held out together.
+    observed: Sequence[Observed] = field(default_factory=list)
+    weights: Floats = field(default_factory=lambda: np.empty(0))
+    clusters: Integers | None = None
+
+    @classmethod
+    def of(
+        cls,
+        observed: Sequence[Observed],
+        elpd_i: Floats,
+        lpd_i: Floats | float,
+        *,
+        pareto_k: Floats | None = None,
+        clusters: Integers | None = None,
+        **facts: Any,
+    ) -> "Score":
+        """From each counted row's log predictive density when held out, and when fitted."""
+        mask = counted_observations(observed)
+        weights = np.concatenate([part.weights for part in observed])[mask]
+        coords = row_coords(observed, split_by_response(mask, len(observed)))
+        return cls(
+            elpd=float(weights @ elpd_i),
+            se=standard_error(elpd_i, weights, clusters),
+            p=float(weights @ (lpd_i - elpd_i)),
+            n_data_points=round(weights.sum()),
+            scale="log",
+            elpd_i=xr.DataArray(elpd_i, coords, "row", "elpd_i"),
+            pareto_k=None if pareto_k is None else xr.DataArray(pareto_k, coords, "row", "pareto_k"),
+            observed=observed,
+            weights=weights,
+            clusters=clusters,
+            **{"good_k": None, "warning": False, **facts},
+        )
+
+    @property
+    def elpd_loo(self) -> float:
+        """`elpd`, under its name in ArviZ 0.x."""
+        return self.elpd
+
+    @property
+    def p_loo(self) -> float:
+        """`p`, under its name in ArviZ 0.x."""
+        return self.p
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.title}: {self.n_data_points:,} observations, {self.n_samples:,} draws",
+            f"  elpd {self.elpd:10.2f}  (standard error {self.se:.2f})",
+        ]
+        if not np.isnan(self.p):
+            lines.append(f"  p    {self.p:10.2f}")
+        if self.pareto_k is not None and not self.warning:
+            lines.append(f"Every Pareto k is good (at most {self.good_k:.2f}).")
+        return "\n".join([*lines, *self.notes])
+
+
+def standard_error(values: Floats, weights: Floats, clusters: Integers | None) -> float:
+    """Of the weighted sum. A row of weight 3 is three independent rows, unless clusters make them one."""
+    if clusters is not None:
+        values = np.bincount(clusters, weights * values)
+        weights = np.ones(len(values))
+    with np.errstate(invalid="ignore"):
+        return float(np.sqrt(weights @ (values - np.average(values, weights=weights)) ** 2))
+
+
+def counted_observations(observed: Sequence[Observed]) -> Mask:
+    """Which of all responses' rows, end to end, are scored."""
+    mask = np.concatenate([counted(part) for part in observed])
+    if not mask.any():
+        raise DataError("Every outcome is missing, so there is nothing to score.")
+    return mask
+
+
+def describe_counted(observed: Sequence[Observed], marked: Mask) -> str:
+    """By the user's labels, the rows that a mask over the counted observations marks."""
+    mask = counted_observations(observed)
+    mask[mask] = marked
+    return describe_observations(observed, mask)
+
+
+def refuse_non_finite(observed: Sequence[Observed], faulty: Mask) -> None:
+    if faulty.any():
+        raise DataError(
+            f"The log-likelihood is NaN or infinite under some draws in {describe_counted(observed, faulty)}, "
+            "so no score can be given. Check those rows for extreme values, and look at fit.diagnostics."
+        )
+
+
+def log_mean_exp(log_lik: Floats) -> Floats:
+    """Over the last axis. SciPy's logsumexp takes several times as long."""
+    top = np.nan_to_num(log_lik.max(axis=-1, keepdims=True), neginf=0)
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.log(np.exp(log_lik - top).mean(axis=-1)) + top[..., 0]

@@ -1,0 +1,144 @@
+"""The pointwise log-likelihood, computed in blocks of rows so that no whole table is needed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..arrays import Floats, Integers, blocks
+from ..censoring import MISSING, Observed, as_frame, describe_rows, read_observed
+from ..engine.options import available_cores
+from ..engine.posterior import Draws
+from ..errors import ModelError
+from ..families import Family
+from ..memory import require_memory
+from ..parallel import map_in_threads
+from .model import Model, RowParameters
+
+Result = TypeVar("Result")
+Mask = NDArray[np.bool_]
+_BLOCK_CELLS = 250_000
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """One response's rows under some draws. Tables have the shape (sample, row)."""
+
+    observed: Observed
+    family: Family
+    parameters: RowParameters
+    samples: int
+
+    def log_lik(self, rows: Integers) -> Floats:
+        outcome = self.observed.outcome
+        return self.log_prob(rows, outcome.lower[rows], outcome.upper[rows])
+
+    def log_prob(self, rows: Integers, lower: Floats | float, upper: Floats) -> Floats:
+        """The log probability of (lower, upper] within each row's window; the density if the ends are equal."""
+        window = self.observed.window
+        values = self.family.log_lik(
+            lower, upper, (window.lower[rows], window.upper[rows]), **self.parameters(rows)
+        )
+        return np.broadcast_to(values, (self.samples, len(rows)))
+
+    def sample(self, rows: Integers, rng: np.random.Generator) -> Floats:
+        """New true values, each inside its row's window."""
+        shape, window = (self.samples, len(rows)), self.observed.window
+        parameters = self.parameters(rows)
+        parameters = parameters | {"mu": np.broadcast_to(parameters["mu"], shape)}
+        return self.family.sample(rng, window.lower[rows], window.upper[rows], **parameters)
+
+    def in_blocks(self, function: Callable[[slice], Result], count: int) -> list[Result]:
+        """`function` of each slice of `count` rows, on all cores."""
+        return map_in_threads(function, blocks(count, self.samples, _BLOCK_CELLS), available_cores())
+
+
+def likelihoods(
+    model: Model, draws: Draws, data: pd.DataFrame | None = None, groups: str = "known"
+) -> list[Likelihood]:
+    """One for each response, on the fitted rows or on new rows that hold the outcome."""
+    data = None if data is None else as_frame(data)
+    parts = []
+    for number, response in enumerate(model.responses):
+        observed = response.observed
+        if data is not None:
+            observed = read_observed(
+                response.left_side,
+                data,
+                positive=response.family.positive,
+                truncation=response.truncation,
+                weights=response.weights,
+            )
+        parameters = model.row_parameters(draws, data, number, groups)
+        parts.append(Likelihood(observed, response.family, parameters, draws.size))
+    return parts
+
+
+def counted(observed: Observed) -> Mask:
+    """The rows that the likelihood counts: not missing, and with some weight."""
+    return (observed.outcome.code != MISSING) & (observed.weights > 0)
+
+
+def split_by_response(mask: Mask, responses: int) -> list[Integers]:
+    """The rows of each response that a mask over all observations marks."""
+    return [np.flatnonzero(part) for part in mask.reshape(responses, -1)]
+
+
+def reduce_log_lik(
+    parts: Sequence[Likelihood], rows: Sequence[Integers], reduce: Callable[[Floats, Floats], Floats]
+) -> Floats:
+    """`reduce(log_lik, weights)` over blocks of shape (row, sample), joined along the last axis."""
+
+    def of_response(part: Likelihood, chosen: Integers) -> list[Floats]:
+        def of_block(block: slice) -> Floats:
+            return reduce(part.log_lik(chosen[block]).T.copy(), part.observed.weights[chosen[block]])
+
+        return part.in_blocks(of_block, len(chosen))
+
+    return np.concatenate(
+        [block for pair in zip(parts, rows, strict=True) for block in of_response(*pair)], -1
+    )
+
+
+def log_lik_table(parts: Sequence[Likelihood], rows: Sequence[Integers]) -> Floats:
+    """The given rows of each response, end to end: shape (sample, observation)."""
+    shape = (parts[0].samples, sum(map(len, rows)))
+    require_memory(
+        8 * shape[0] * shape[1],
+        f"The log-likelihood of {shape[1]:,} rows under {shape[0]:,} draws",
+        "Thin it, as with draws=100. fit.loo() does not need the whole table.",
+    )
+    table = np.empty(shape)
+
+    def fill(part: Likelihood, chosen: Integers, columns: Floats) -> None:
+        part.in_blocks(lambda block: np.copyto(columns[:, block], part.log_lik(chosen[block])), len(chosen))
+
+    ends = np.cumsum([len(chosen) for chosen in rows])
+    for arguments in zip(parts, rows, np.split(table, ends[:-1], axis=1), strict=True):
+        fill(*arguments)
+    return table
+
+
+def describe_observations(observed: Sequence[Observed], mask: Mask) -> str:
+    """The observations that `mask` marks, by the user's labels, and by response if there are several."""
+    return "; ".join(
+        describe_rows(rows.index, marked) + (f" of {rows.name!r}" if len(observed) > 1 else "")
+        for rows, marked in zip(observed, mask.reshape(len(observed), -1), strict=True)
+        if marked.any()
+    )
+
+
+def thin(draws: Draws, count: int | None) -> Draws:
+    """About `count` evenly spaced draws in all, the same number from each chain. None keeps every draw."""
+    if count is None:
+        return draws
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
+        raise ModelError(f"draws= must be a whole number of at least 1, not {count!r}.")
+    if count >= draws.size:
+        return draws
+    chains, length = min(draws.shape[0], count), draws.shape[1]
+    each = -(-count // chains)
+    return draws.take(length * np.arange(chains)[:, None] + np.arange(each) * length // each)
