@@ -10,6 +10,8 @@ real log_prior(real x, data row_vector prior) {
     lp = -0.5 * square((log(x) - prior[2]) / prior[3]) - log(x);
   } else if (prior[1] == 4) {  // gamma(a, b); gamma(0, 0) is flat on log x
     lp = (prior[2] - 1) * log(x) - prior[3] * x;
+  } else if (prior[1] == 5) {  // beta(a, b)
+    lp = (prior[2] - 1) * log(x) + (prior[3] - 1) * log1m(x);
   }
   return lp;
 }

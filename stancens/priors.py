@@ -15,8 +15,9 @@ from .arrays import Floats
 from .errors import DataError, ModelError, suggest
 
 # The forms that every prior reduces to. stan/priors.stan branches on the same numbers.
-_FLAT, _NORMAL, _STUDENT_T, _LOGNORMAL, _GAMMA = range(5)
+_FLAT, _NORMAL, _STUDENT_T, _LOGNORMAL, _GAMMA, _BETA = range(6)
 _Form = tuple[int, float, float, float]
+FLAT_ON_LOGIT = np.array([_BETA, 0.0, 0.0, 0.0])
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,6 +52,8 @@ class Prior:
             return -0.5 * ((np.log(x) - a) / b) ** 2 - np.log(x)
         if kind == _GAMMA:
             return (a - 1) * np.log(x) - b * x
+        if kind == _BETA:
+            return (a - 1) * np.log(x) + (b - 1) * np.log1p(-x)
         return np.zeros_like(x)
 
     def quantile(self, p: Floats | float, positive: bool = False) -> Floats:
@@ -64,6 +67,8 @@ class Prior:
             return a - b * special.stdtrit(nu, above * (special.stdtr(nu, a / b) if positive else 1.0))
         if kind == _LOGNORMAL:
             return np.exp(a + b * special.ndtri(p))
+        if kind == _BETA:
+            return special.betaincinv(a, b, p)
         return special.gammaincinv(a, p) / b
 
     def to_dict(self) -> dict[str, Any]:
@@ -185,6 +190,31 @@ class Exponential(Prior):
         return _GAMMA, 1.0, self.rate, 0.0
 
 
+@dataclass(frozen=True, repr=False)
+class Beta(Prior):
+    """For a cure fraction: beta with mean `a / (a + b)`."""
+
+    a: float
+    b: float
+
+    def form(self, positive: bool) -> _Form:
+        return _BETA, self.a, self.b, 0.0
+
+
+@dataclass(frozen=True, repr=False)
+class LKJ(Prior):
+    """For the correlations within a group: uniform at `eta=1`, and nearer zero for larger `eta`."""
+
+    eta: float
+
+    def draw_root(self, rng: np.random.Generator, count: int, size: int) -> Floats:
+        """Cholesky factors of `count` correlation matrices: those of Wishart matrices, with rows of length 1."""
+        root = np.tril(rng.standard_normal((count, size, size)))
+        steps = np.arange(size)
+        root[:, steps, steps] = np.sqrt(rng.chisquare(2 * self.eta + size - 1 - steps, (count, size)))
+        return root / np.linalg.norm(root, axis=2, keepdims=True)
+
+
 PriorChoice = Mapping[str, Prior | str] | str | None
 
 
@@ -193,15 +223,20 @@ def prior_from_dict(stored: Mapping[str, Any]) -> Prior:
     return {kind.__name__: kind for kind in Prior.__subclasses__()}[stored["name"]](*stored["arguments"])
 
 
-def read_priors(given: PriorChoice, positive: Mapping[str, bool]) -> dict[str, Prior]:
-    """Check a `priors=` argument against a model's parameter names, each marked positive or not."""
+def read_priors(
+    given: PriorChoice, positive: Mapping[str, bool], special: Mapping[str, type[Prior]] | None = None
+) -> dict[str, Prior]:
+    """Check a `priors=` argument against a model's parameter names, each marked positive or not.
+
+    `special` lists the parameters that take a `Beta` or an `LKJ`, which suit no others.
+    """
     if given is None:
         return {}
     if isinstance(given, str) and given == "flat":
         return dict.fromkeys(positive, Flat())
     if not isinstance(given, Mapping):
         raise ModelError(f'priors must be "flat" or a dict from parameter names to priors, not {given!r}.')
-    return {name: _read_prior(name, prior, positive) for name, prior in given.items()}
+    return {name: _read_prior(name, prior, positive, special or {}) for name, prior in given.items()}
 
 
 def stan_rows(priors: Iterable[Prior], positive: bool) -> Floats:
@@ -209,13 +244,21 @@ def stan_rows(priors: Iterable[Prior], positive: bool) -> Floats:
     return np.array([prior.form(positive) for prior in priors], dtype=float).reshape(-1, 4)
 
 
-def _read_prior(name: str, prior: Prior | str, positive: Mapping[str, bool]) -> Prior:
+def _read_prior(
+    name: str, prior: Prior | str, positive: Mapping[str, bool], special: Mapping[str, type[Prior]]
+) -> Prior:
     if name not in positive:
         raise DataError(f"priors: the model has no parameter {name!r}. {suggest(name, positive)}")
     if isinstance(prior, str) and prior == "flat":
         return Flat()
     if not isinstance(prior, Prior):
         raise ModelError(f'The prior of {name!r} must come from stancens.priors or be "flat", not {prior!r}.')
+    if name in special and not isinstance(prior, special[name] | Flat):
+        raise ModelError(f"{name!r} takes a {special[name].__name__} prior, not {prior!r}.")
+    if name not in special and isinstance(prior, Beta | LKJ):
+        raise ModelError(
+            f"{prior!r} does not suit {name!r}: Beta is for a cure fraction, and LKJ for correlations."
+        )
     if prior.positive and not positive[name]:
         raise ModelError(f"{name!r} can be negative, so {prior!r} does not suit it. Use Normal or StudentT.")
     return prior

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..censoring import EXACT, INTERVAL, LEFT, MISSING, RIGHT, Observed
 from ..families import Family
-from .program import Fragment, library
+from .derived import call
+from .program import Fragment, fast_vector, library
 from .rows import encode, row_functions
 
 _KINDS = {
@@ -25,14 +26,14 @@ class Likelihood:
     Attributes:
         family: The outcome's distribution.
         truncated: Whether rows have truncation windows.
-        linear: Whether mu is `mu_offset + mu_X * mu_b` and sigma is one number.
-        sigma_by_row: Whether there is a vector `log_sigma`, in place of a number `sigma`.
+        linear: Whether mu is `mu_offset + mu_X * mu_b` and no other parameter is a vector.
+        by_row: The parameters that are vectors: `mu`, and `log_sigma` and `logit_cure` in place of numbers.
     """
 
     family: Family
     truncated: bool
     linear: bool
-    sigma_by_row: bool
+    by_row: frozenset[str]
 
     def declarations(self) -> list[Fragment]:
         """The functions and the outcome's data. These come before the parameters' fragments."""
@@ -53,7 +54,11 @@ class Likelihood:
         if shape and shape.fixed is not None:
             data += f"\nreal {shape.name};"
         data += "\nint<lower=0, upper=1> with_log_lik;"
-        return [*row_functions(self.family), library("rows"), Fragment(data=data)]
+        return [
+            *row_functions(self.family),
+            *map(library, ["rows", "cure"][: 1 + self._cured]),
+            Fragment(data=data),
+        ]
 
     def statements(self, predictors: str) -> list[Fragment]:
         """The sums and `log_lik`, given the statements that declare `mu` and any other vector that rows need."""
@@ -62,7 +67,7 @@ class Likelihood:
             sums += [self._sum(code, "window_") for code in _KINDS if code != EXACT]
         residuals = f"""
             // With A = [X, {self._linear("y")} - offset], the standardised residuals are A * w.
-            vector[mu_K + 1] w = append_row(-mu_b, 1){" / sigma" * self.family.has_sigma};"""
+            {fast_vector("w", "mu_K + 1", "append_row(-mu_b, 1)" + " / sigma" * self.family.has_sigma)}"""
         opening = Fragment(
             transformed_data="// Rows are sorted by kind once, so that each kind is one vectorised call.",
             model=residuals if self.linear else predictors,
@@ -81,6 +86,13 @@ class Likelihood:
         if shape and shape.fixed is not None:
             values[shape.name] = shape.fixed
         return values
+
+    @property
+    def _cured(self) -> bool:
+        return "cure" in self.family.parameters
+
+    def _logit_cure(self, row: str) -> str:
+        return f"sum(logit_cure[{row}:{row}])" if "cure" in self.by_row else "logit(cure)"
 
     @property
     def _shape(self) -> str:
@@ -103,7 +115,7 @@ class Likelihood:
             data.append(declaration)
             model.append(f"vector[size({rows})] z{end} = {residual};")
             residuals.append(f"z{end}")
-        total = f"{error}_sum_log_{function}({', '.join(residuals)}, {rows}_weight{self._shape})"
+        total = call(f"{error}_sum_log_{function}", f"{', '.join(residuals)}, {rows}_weight{self._shape}")
         if code == EXACT and error == "normal" and self.linear:
             data += [
                 "// Exact normal rows collapse to one small triangle, so they cost nothing per row.",
@@ -111,8 +123,21 @@ class Likelihood:
                 "if (size(exact) > 0) {\nR = qr_thin_R(diag_pre_multiply(sqrt(exact_weight), exact_A));\n}",
             ]
             model, total = [], "-0.5 * dot_self(R * w)"
-        model.append(f"target += {'-' if prefix else ''}{total};")
-        if code == EXACT and self.sigma_by_row:
+        sign = "-" if prefix else ""
+        if self._cured and code == RIGHT:
+            survival = (
+                f"with_cure(1, {error}_log_sf(sum(z[n:n]){self._shape}), {self._logit_cure(f'{rows}[n]')})"
+            )
+            model.append(f"for (n in 1:size({rows})) {{\ntarget += {sign}{rows}_weight[n] * {survival};\n}}")
+        else:
+            model.append(f"target += {sign}{total};")
+            if self._cured:
+                model.append(
+                    f"target += {sign}sum({rows}_weight * log1m(cure));"
+                    if "cure" not in self.by_row
+                    else f"target += {sign}dot_product({rows}_weight, -log1p_exp(logit_cure[{rows}]));"
+                )
+        if code == EXACT and "sigma" in self.by_row:
             model.append("target += -dot_product(exact_weight, log_sigma[exact]);")
         elif code == EXACT and self.family.has_sigma:
             data.append("real exact_count = sum(exact_weight);")
@@ -127,18 +152,20 @@ class Likelihood:
             matrix = f"append_col(mu_X[{rows}], {y} - mu_offset[{rows}])"
             return f"matrix[size({rows}), mu_K + 1] {rows}_A{end} = {matrix};", f"{rows}_A{end} * w"
         residual = f"{rows}_value{end} - mu[{rows}]"
-        if self.sigma_by_row:
+        if "sigma" in self.by_row:
             residual = f"({residual}) .* exp(-log_sigma[{rows}])"
         elif self.family.has_sigma:
             residual = f"({residual}) * inv(sigma)"
         return f"vector[size({rows})] {rows}_value{end} = {y};", residual
 
     def _log_lik(self, predictors: str) -> Fragment:
-        sigma = ", exp(log_sigma[n])" if self.sigma_by_row else ", sigma" * self.family.has_sigma
-        call = (
+        sigma = ", exp(log_sigma[n])" if "sigma" in self.by_row else ", sigma" * self.family.has_sigma
+        row = (
             f"{self.family.name}_log_lik({{0}}code[n], {{0}}y[n], {{0}}y_upper[n], mu[n]{sigma}{self._shape})"
         )
-        value = call.format("") + f"\n- {call.format('window_')}" * self.truncated
+        if self._cured:
+            row = f"with_cure({{0}}code[n], {row}, {self._logit_cure('n')})"
+        value = row.format("") + f"\n- {row.format('window_')}" * self.truncated
         return Fragment(
             generated_quantities=f"""
             // Unweighted, in the data's order and units. Sampling turns it off, and LOO asks for it later.

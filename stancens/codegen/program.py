@@ -29,6 +29,14 @@ def library(name: str) -> Fragment:
     return Fragment(functions=(_STAN_FOLDER / f"{name}.stan").read_text(encoding="utf-8"))
 
 
+def fast_vector(name: str, size: str, value: str) -> str:
+    """Statements that declare a vector which `stanc --O1` keeps in its faster layout, whatever `value` is made of.
+
+    One slow vector, such as a parameter read in a loop, would otherwise slow all that is computed from it.
+    """
+    return f"vector[{size}] {name} = rep_vector(0, {size});  // begun at zero for Stan's faster layout\n{name} += {value};"
+
+
 def assemble(title: str, fragments: Iterable[Fragment]) -> str:
     """Join fragments, in order, into a program. A fragment that several features need is written once."""
     distinct = list(dict.fromkeys(fragments))

@@ -28,7 +28,7 @@ class Start:
         inits: Values of Stan's parameters for each chain, wider than the posterior.
         inv_metric: The covariance, or variances, of Stan's unconstrained parameters.
         doubt: Why a short warm-up would not be safe, if it would not.
-        short_warmup: Iterations in which to adapt the step size alone.
+        short_warmup: Iterations in which to adapt the step size alone; 0 if the metric is too rough for that.
         full_warmup: Iterations in which to adapt the metric too.
         adapt_delta: The acceptance rate to aim for.
         normality: The share of draws from the normal approximation that importance weights leave effective.
@@ -80,7 +80,7 @@ def _routes(
         if options.warmup == 0:
             return
     settings["adapt_delta"] = options.adapt_delta or start.adapt_delta
-    if start.doubt is None:
+    if start.doubt is None and start.short_warmup:
         warmup = options.warmup or start.short_warmup
         # With any iterations in the first two phases, Stan would replace the metric.
         phases = {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": warmup}

@@ -2,6 +2,6 @@
 
 from .design import Design
 from .expressions import callers_names
-from .syntax import split_outside_brackets
+from .syntax import expand_dot, read_call, split_formula, split_outside_brackets
 
-__all__ = ["Design", "callers_names", "split_outside_brackets"]
+__all__ = ["Design", "callers_names", "expand_dot", "read_call", "split_formula", "split_outside_brackets"]

@@ -38,8 +38,8 @@ def level_codes(values: pd.Series, name: str, levels: pd.Index) -> NDArray[np.in
     """Each value's position among known levels, or -1. The number 2 and the text "2" are the same level."""
     given = _categories(values, name).cat
     positions = levels.get_indexer(given.categories)
-    as_text = {_spelling(level): i for i, level in enumerate(levels)}
-    spelt = [as_text.get(_spelling(level), -1) for level in given.categories]
+    as_text = {spelling(level): i for i, level in enumerate(levels)}
+    spelt = [as_text.get(spelling(level), -1) for level in given.categories]
     return np.where(positions >= 0, positions, spelt)[given.codes]
 
 
@@ -59,8 +59,8 @@ def refuse_missing(missing: NDArray[np.bool_], name: str, index: pd.Index) -> No
         )
 
 
-def _spelling(level: object) -> str:
-    return str(level).removesuffix(".0")
+def spelling(level: object) -> str:
+    return str(level).strip().removesuffix(".0")
 
 
 def _finite_numbers(values: pd.Series, name: str, remedy: str = "") -> pd.Series:

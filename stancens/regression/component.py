@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Rows
 from ..codegen.program import Fragment
 from ..engine.posterior import Draws
 from ..priors import Prior
+from .links import Link
 
 RowValues = Callable[[Rows], Floats]
 
@@ -22,6 +22,7 @@ class Component(ABC):
     """
 
     parameter: str
+    link: Link
 
     @property
     @abstractmethod
@@ -37,14 +38,6 @@ class Component(ABC):
     @abstractmethod
     def prior_names(self) -> dict[str, bool]:
         """The names that can be given a prior, and whether each is positive."""
-
-    @property
-    @abstractmethod
-    def log_link(self) -> bool:
-        """Whether the linear predictor is the logarithm of the family's parameter."""
-
-    def inverse_link(self, linear: Floats) -> Floats:
-        return np.exp(linear) if self.log_link else linear
 
     @abstractmethod
     def with_priors(self, given: Mapping[str, Prior]) -> "Component":
@@ -77,7 +70,7 @@ class Component(ABC):
         """Coordinates at which each prior is at its quantile `p`."""
 
     @abstractmethod
-    def row_values(self, draws: Draws, frame: pd.DataFrame | None) -> RowValues:
+    def row_values(self, draws: Draws, frame: pd.DataFrame | None, groups: str) -> RowValues:
         """The family's parameter, by (sample, row), for new rows or the fitted ones."""
 
     @abstractmethod

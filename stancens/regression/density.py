@@ -66,7 +66,7 @@ class LogPosterior:
 
     def _values(self, linear: list[Floats] | tuple[Floats, ...]) -> dict[str, Floats]:
         pairs = zip(self._parameters.components, linear, strict=True)
-        return {part.parameter: part.inverse_link(values) for part, values in pairs}
+        return {part.parameter: part.link.inverse(values) for part, values in pairs}
 
     def _row_log_lik(self, piece: _Piece, *linear: Floats) -> Floats:
         return self._family.log_lik(piece.lower, piece.upper, piece.window, **self._values(linear))

@@ -1,6 +1,5 @@
 """The four ways of fitting a regression. All begin at the posterior's mode, which NumPy finds in milliseconds."""
 
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
 
@@ -91,7 +90,11 @@ class Inference:
         """The distinct modes that dispersed searches find, best first."""
         derivatives = partial(self._density.derivatives, jacobian=self._options.method != "map")
         starts = starting_points(self._program, self._scale, self._rng)
-        starts += [self._with_inits(starts[0], values) for values in self._options.chain_inits[:1] if values]
+        starts += [
+            self._parameters.with_values(starts[0], values)
+            for values in self._options.chain_inits[:1]
+            if values
+        ]
         ends = sorted((find_mode(derivatives, start) for start in starts), key=lambda end: -end.log_density)
         best = ends[0]
         rivals = [
@@ -119,14 +122,8 @@ class Inference:
             mode = self._modes[chain % len(self._modes)]
             move = width * mode.root @ self._rng.standard_normal(len(mode.point))
             point = mode.point + move / max(1, np.abs(move).max())  # a skewed posterior has a steep side
-            inits.append(self._parameters.to_stan(self._with_inits(point, given)))
+            inits.append(self._parameters.to_stan(self._parameters.with_values(point, given)))
         return inits
-
-    def _with_inits(self, point: Floats, given: Mapping[str, float]) -> Floats:
-        parameters = self._parameters
-        return (
-            parameters.from_user(parameters.read_values(given, parameters.to_user(point))) if given else point
-        )
 
     def _open(self) -> AbstractContextManager[Runner]:
         data = self._program.data(self._observed) | {"with_log_lik": 0}

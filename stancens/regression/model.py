@@ -15,18 +15,21 @@ from ..engine.options import FitOptions
 from ..engine.posterior import Diagnostics, Draws, Posterior
 from ..engine.runner import open_runner
 from ..errors import DataError, ModelError
+from ..families.cure import Cured
 from ..fit import Fit
-from ..formulas import callers_names
+from ..formulas import callers_names, split_formula
 from ..memory import require_memory
 from ..parallel import single_threaded_blas
 from ..priors import Prior, PriorChoice, prior_from_dict
 from ..results.model import Response, RowParameters
-from .formula import RightSide, split_formula
+from .effects import GroupEffect
+from .hierarchical_inference import HierarchicalInference
 from .identification import warn_if_unidentified
 from .inference import Inference
 from .parameters import Parameters
 from .program import Program
 from .scale import OutcomeScale
+from .simulation import one_draw, prior_draws
 from .terms import Terms
 
 
@@ -35,11 +38,13 @@ class Regression:
 
     Args:
         formula: How the outcome was recorded, `~`, and the terms of its location mu. For example
-            `"survival(time, status) ~ age + sex"` or `"limits(y, left=0) ~ x + offset(z)"`.
+            `"survival(time, status) ~ age + sex"` or `"limits(y, left=0) ~ x + offset(z)"`. Terms are
+            formulaic's, and `(1 + x | g)`, `s(x)`, `horseshoe(...)` and `mlp(...)`.
         data: A data frame.
         family: `"normal"` (Tobit), `"logistic"`, `"student_t"`, `"lognormal"`, `"weibull"`, `"loglogistic"`,
             `"exponential"`, `"gamma"`, `"gengamma"`, or an object such as `StudentT(nu=4)`.
         sigma: The terms of log sigma.
+        cure: For a family of times: `"1"` for a share that never has the event, or the terms of its logit.
         truncation: The window outside which a row would not be in the data: two columns, numbers or None.
             Delayed entry is `("entry", None)`.
         weights: A column of frequency weights: a row of weight 3 counts as three identical rows.
@@ -60,11 +65,12 @@ class Regression:
         family: str | families.Family = "normal",
         *,
         sigma: str = "1",
+        cure: str | None = None,
         truncation: tuple[Any, Any] | None = None,
         weights: str | None = None,
         priors: PriorChoice = None,
     ) -> None:
-        self._build(formula, data, family, sigma, truncation, weights, priors, callers_names())
+        self._build(formula, data, family, sigma, cure, truncation, weights, priors, callers_names())
         warn_if_unidentified(self.family, self._parameters, self._observed, self._scale)
 
     @single_threaded_blas()
@@ -74,12 +80,14 @@ class Regression:
         data: pd.DataFrame,
         family: str | families.Family,
         sigma: str,
+        cure: str | None,
         truncation: tuple[Any, Any] | None,
         weights: str | None,
         priors: PriorChoice,
         scope: Mapping[str, Any] | None,
     ) -> None:
-        self.formula, self.sigma, self.family = formula, sigma, families.family(family)
+        self.formula, self.sigma, self.cure = formula, sigma, cure
+        self.family = families.family(family) if cure is None else Cured.of(families.family(family))
         left_side, location = split_formula(formula)
         frame = as_frame(data)
         observed = read_observed(
@@ -93,13 +101,11 @@ class Regression:
             *(name for name in (*(truncation or ()), weights) if isinstance(name, str)),
         ]
         others = [name for name in frame.columns if name not in outcome_columns]
-        texts = {"mu": location, **_sigma_formula(sigma, self.family)}
-        terms = {
-            name: Terms.build(RightSide.parse(text, others), frame, scope) for name, text in texts.items()
-        }
+        texts = {"mu": location, **self._further_formulas}
+        terms = {name: Terms.build(text, frame, others, scope) for name, text in texts.items()}
         self._designs = [design for part in terms.values() for design in part.designs]
         self.predictor_columns = tuple(
-            dict.fromkeys(name for design in self._designs for name in design.columns)
+            dict.fromkeys(name for part in terms.values() for name in part.columns)
         )
         used = {*outcome_columns, *self.predictor_columns}
         self.data = frame[[name for name in frame.columns if name in used]].copy()
@@ -113,7 +119,35 @@ class Regression:
     @property
     def parameter_names(self) -> tuple[str, ...]:
         """The names by which parameters are reported and given priors."""
-        return self._parameters.names
+        return (*self._parameters.names, *self._parameters.pooled_names)
+
+    @property
+    def population_names(self) -> tuple[str, ...]:
+        """Those that do not belong to one group."""
+        grouped = {name for effect in self._group_effects for name in effect.coefficient_names}
+        return tuple(name for name in self.parameter_names if name not in grouped)
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        """The columns that label groups."""
+        return tuple(dict.fromkeys(name for effect in self._group_effects for name in effect.grouping.levels))
+
+    @property
+    def _group_effects(self) -> list[GroupEffect]:
+        return [effect for effect in self._parameters.effects if isinstance(effect, GroupEffect)]
+
+    @property
+    def _further_formulas(self) -> dict[str, str]:
+        """The terms of sigma and cure, where they are more than a constant."""
+        formulas = {}
+        for name, text in (("sigma", self.sigma), ("cure", self.cure or "1")):
+            if not isinstance(text, str):
+                raise ModelError(f"{name}= takes terms such as '1' or 'age + sex', not {text!r}.")
+            if text.replace("~", "").strip() != "1":
+                formulas[name] = text
+        if "sigma" in formulas and not self.family.has_sigma:
+            raise ModelError(f"The {self.family.name} family has no sigma. Leave out sigma=.")
+        return formulas
 
     @property
     def priors(self) -> dict[str, Prior]:
@@ -145,8 +179,7 @@ class Regression:
     ) -> Fit:
         """Independent draws from the prior, for looking at what it predicts. Nothing is compiled."""
         options = FitOptions.read(draws=draws, chains=chains, seed=seed, progress=progress)
-        uniform = np.random.default_rng(options.seed).random((chains, draws, len(self.parameter_names)))
-        prior = self._parameters.draws(self._parameters.prior_quantile(uniform))
+        prior = prior_draws(self._parameters, (chains, draws), np.random.default_rng(options.seed))
         return Fit(self, Posterior(prior, Diagnostics("prior", "Draws from the prior")), options)
 
     def simulate(
@@ -155,7 +188,7 @@ class Regression:
         """The model's columns with a new outcome on each row, and its value before censoring as `truth`.
 
         Args:
-            parameters: A value for each of `parameter_names`.
+            parameters: A value for each of `parameter_names`. Groups' effects that are left out are drawn.
             censoring: `{"left": ..., "right": ...}` with numbers, columns or arrays, or a function
                 `(truth, rng) -> Censored`. It can be left out when every row's limits are known.
             seed: For the random numbers.
@@ -165,7 +198,7 @@ class Regression:
                 "The model uses a column called 'truth', which simulate would overwrite. Rename it."
             )
         rng, window = np.random.default_rng(seed), self._observed.window
-        point = Draws(self.parameter_names, self._parameters.read_values(dict(parameters))[None, None])
+        point = one_draw(self._parameters, dict(parameters), rng)
         truth = self.family.sample(
             rng, window.lower, window.upper, **self.row_parameters(point)(slice(None))
         )[0]
@@ -175,7 +208,8 @@ class Regression:
         response = self.responses[0]
         facts = {
             "family": repr(self.family).removeprefix("Family(").removesuffix(")").replace("'", ""),
-            "log sigma": self.sigma if _sigma_formula(self.sigma, self.family) else None,
+            "log sigma": self._further_formulas.get("sigma"),
+            "cure": self.cure,
             "truncation": response.truncation,
             "weights": response.weights,
             "rows": self._observed.outcome.describe(),
@@ -190,12 +224,14 @@ class Regression:
     def row_parameters(
         self, draws: Draws, data: pd.DataFrame | None = None, response: int = 0, groups: str = "known"
     ) -> RowParameters:
-        suppliers = {part.parameter: part.row_values(draws, data) for part in self._parameters.components}
+        suppliers = {
+            part.parameter: part.row_values(draws, data, groups) for part in self._parameters.components
+        }
         return lambda rows: {name: values(rows) for name, values in suppliers.items()}
 
     def stan_log_lik(self, draws: Draws) -> Floats:
         require_memory(40 * draws.size * len(self.data), "Stan's log_lik", "Leave out source='stan'.")
-        parameters = self._parameters.to_stan(self._parameters.from_user(draws.values))
+        parameters = self._program.stan_parameters(draws)
         with open_runner(self.stan_code, self.stan_data, FitOptions(progress=False)) as runner:
             return runner.generate(parameters).variables["log_lik"]
 
@@ -204,7 +240,8 @@ class Regression:
         observed, scale = self._observed, self._scale
         if held_out is not None:
             observed = replace(observed, weights=observed.weights * ~held_out)
-        return Inference(self._program, observed, scale, options).run()
+        inference = HierarchicalInference if self._parameters.effects else Inference
+        return inference(self._program, observed, scale, options).run()
 
     def to_dict(self) -> dict[str, Any]:
         response = self.responses[0]
@@ -218,6 +255,7 @@ class Regression:
             "formula": self.formula,
             "family": self.family.to_dict(),
             "sigma": self.sigma,
+            "cure": self.cure,
             "truncation": response.truncation
             and [end if end is None or isinstance(end, str) else float(end) for end in response.truncation],
             "weights": response.weights,
@@ -232,18 +270,14 @@ class Regression:
         priors = {name: prior_from_dict(prior) for name, prior in stored["priors"].items()}
         truncation = tuple(stored["truncation"]) if stored["truncation"] else None
         model._build(
-            stored["formula"], data, family, stored["sigma"], truncation, stored["weights"], priors, None
+            stored["formula"],
+            data,
+            family,
+            stored["sigma"],
+            stored["cure"],
+            truncation,
+            stored["weights"],
+            priors,
+            None,
         )
         return model
-
-
-def _sigma_formula(text: str, family: families.Family) -> dict[str, str]:
-    if not isinstance(text, str):
-        raise ModelError(f"sigma= takes the terms of log sigma, such as 'sex', not {text!r}.")
-    if text.replace("~", "").strip() == "1":
-        return {}
-    if not family.has_sigma:
-        raise ModelError(
-            f"The {family.name} family has no sigma. Leave out sigma=, or use weibull or gengamma."
-        )
-    return {"sigma": text}

@@ -1,7 +1,7 @@
-"""All of a regression's parameters, as one vector of coordinates."""
+"""All of a regression's parameters: one vector of coordinates, and any effects."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -12,16 +12,18 @@ from ..arrays import Floats
 from ..engine.posterior import Draws
 from ..errors import DataError, ModelError, suggest
 from ..families import Family
-from ..priors import HalfStudentT, Prior, PriorChoice, read_priors
+from ..priors import LKJ, Beta, HalfStudentT, Prior, PriorChoice, read_priors
 from .basis import Basis
 from .component import Component
+from .effects import Effect
+from .links import IDENTITY, LOG, LOGIT, Link
 from .predictor import Predictor
 from .scalar import Scalar
 from .scale import OutcomeScale
 from .terms import Terms
 
-# The spread that log sigma is taken to have between rows, which sets its coefficients' default priors.
-_LOG_SIGMA_SPREAD = 0.5
+# The spread that log sigma or logit cure is taken to have between rows, which sets their default priors.
+_LINKED_SPREAD = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,42 +37,43 @@ class Parameters:
     def build(
         cls, family: Family, terms: Mapping[str, Terms], scale: OutcomeScale, priors: PriorChoice
     ) -> "Parameters":
-        def predictor(parameter: str, centre: float, spread: float) -> Predictor:
-            fixed = terms[parameter].fixed
-            return Predictor(
-                parameter,
-                terms[parameter],
-                Basis.of(fixed.fitted, fixed.names, scale.weights, centre, spread),
-            )
-
-        components: list[Component] = [predictor("mu", scale.centre, scale.spread)]
-        if "sigma" in terms:
-            components.append(predictor("sigma", np.log(scale.spread), _LOG_SIGMA_SPREAD))
-        elif family.has_sigma:
-            components.append(Scalar("sigma", True, HalfStudentT(3, 2.5 * scale.spread)))
-        if family.shape and family.shape.fixed is None:
-            components.append(Scalar(family.shape.name, family.shape.positive, family.shape.prior))
-        for name, count in Counter(name for part in components for name in part.names).items():
+        plain = cls(tuple(_component(name, family, terms.get(name), scale) for name in family.parameters), {})
+        for name, count in Counter([*plain.names, *plain.pooled_names]).items():
             if count > 1:
                 raise DataError(
-                    f"The column {name!r} has the name of a parameter. Rename it, or write I({name})."
+                    f"Two parameters would be called {name!r}. Remove a repeated term, or rename a column of that name."
                 )
-        given = read_priors(
-            priors, {name: positive for part in components for name, positive in part.prior_names.items()}
-        )
-        return cls(tuple(part.with_priors(given) for part in components), given)
+        positive = {name: flag for part in plain.components for name, flag in part.prior_names.items()}
+        # A flat prior on an effect's scale leaves no posterior, so "flat" means the other parameters.
+        if not isinstance(priors, str):
+            positive |= {name: True for effect in plain.effects for name in effect.priors}
+        special = {name: type(prior) for name, prior in plain.priors.items() if isinstance(prior, Beta | LKJ)}
+        given = read_priors(priors, positive, special)
+        return cls(tuple(part.with_priors(given) for part in plain.components), given)
 
     @property
     def predictors(self) -> list[Predictor]:
         return [part for part in self.components if isinstance(part, Predictor)]
 
+    @property
+    def effects(self) -> list[Effect]:
+        return [effect for predictor in self.predictors for effect in predictor.effects]
+
     @cached_property
     def names(self) -> tuple[str, ...]:
+        """One for each coordinate."""
         return tuple(name for part in self.components for name in part.names)
+
+    @cached_property
+    def pooled_names(self) -> tuple[str, ...]:
+        """The effects' scales, and then their coefficients."""
+        scales = (name for effect in self.effects for name in effect.scale_names)
+        return (*scales, *(name for effect in self.effects for name in effect.coefficient_names))
 
     @property
     def priors(self) -> dict[str, Prior]:
-        return {name: prior for part in self.components for name, prior in part.priors.items()}
+        parts: list[Component | Effect] = [*self.components, *self.effects]
+        return {name: prior for part in parts for name, prior in part.priors.items()}
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -101,26 +104,53 @@ class Parameters:
     def from_stan(self, variables: Mapping[str, Floats]) -> Floats:
         return np.concatenate([part.from_stan(variables) for part in self.components], axis=-1)
 
-    def draws(self, coordinates: Floats) -> Draws:
-        """From coordinates of shape (chain, draw, parameter)."""
-        return Draws(self.names, self.to_user(coordinates))
+    def draws(self, coordinates: Floats, pooled: Sequence[tuple[Floats, Floats]] = ()) -> Draws:
+        """From coordinates, and each effect's scales and coefficients, all of shape (chain, draw, ...)."""
+        columns, hidden = [self.to_user(coordinates), *(scales for scales, _ in pooled)], {}
+        for effect, (_, coefficients) in zip(self.effects, pooled, strict=True):
+            if effect.coefficient_names:
+                columns.append(coefficients)
+            else:
+                hidden[effect.setting.key] = coefficients
+        return Draws((*self.names, *self.pooled_names), np.concatenate(columns, axis=-1), hidden)
 
-    def read_values(self, given: Mapping[str, float], others: Floats | None = None) -> Floats:
-        """The user's values by name as a vector, with `others` for those left out."""
-        for name in given.keys() - set(self.names):
-            raise DataError(f"The model has no parameter {name!r}. {suggest(name, self.names)}")
-        if others is None and (absent := [name for name in self.names if name not in given]):
-            raise ModelError(f"Give a value for every parameter. These have none: {', '.join(absent)}.")
-        values = np.array(
-            [given[name] if name in given else others[k] for k, name in enumerate(self.names)], float
-        )  # type: ignore[index]
-        positive = {name: flag for part in self.components for name, flag in part.prior_names.items()}
-        for name, value in zip(self.names, values, strict=True):
-            if not np.isfinite(value) or (positive[name] and value <= 0):
-                raise ModelError(
-                    f"{name!r} must be a finite number{' above 0' * positive[name]}, not {value}."
-                )
-        return values
+    def with_values(self, coordinates: Floats, given: Mapping[str, float]) -> Floats:
+        """Coordinates, moved so that the named parameters have the given values in the user's units."""
+        known = (*self.names, *self.pooled_names)
+        for name in given.keys() - set(known):
+            raise DataError(f"The model has no parameter {name!r}. {suggest(name, known)}")
+        values = [
+            given.get(name, value) for name, value in zip(self.names, self.to_user(coordinates), strict=True)
+        ]
+        for name, value in given.items():
+            link = next(
+                (part.link for part in self.components if part.parameter == name and name in part.names),
+                IDENTITY,
+            )
+            with np.errstate(all="ignore"):
+                if not np.isfinite(link.forward(np.array(value, float))) or ("sd(" in name and value < 0):
+                    raise ModelError(f"{value} is not a possible value of {name!r}.")
+        return self.from_user(np.array(values, float)) if given else coordinates
 
     def _each(self, convert: Callable[[Component, Floats], Floats], array: Floats) -> Floats:
         return np.concatenate([convert(part, piece) for part, piece in self.split(array)], axis=-1)
+
+
+def _component(parameter: str, family: Family, terms: Terms | None, scale: OutcomeScale) -> Component:
+    def predictor(terms: Terms, link: Link, centre: float, spread: float) -> Predictor:
+        basis = Basis.of(terms.fixed.fitted, terms.fixed.names, scale.weights, centre, spread)
+        return Predictor(parameter, link, terms, basis, scale.weights)
+
+    match parameter, terms:
+        case "mu", Terms():
+            return predictor(terms, IDENTITY, scale.centre, scale.spread)
+        case "sigma", Terms():
+            return predictor(terms, LOG, np.log(scale.spread), _LINKED_SPREAD)
+        case "sigma", None:
+            return Scalar(parameter, LOG, HalfStudentT(3, 2.5 * scale.spread))
+        case "cure", Terms():
+            return predictor(terms, LOGIT, 0.0, _LINKED_SPREAD)
+        case "cure", None:
+            return Scalar(parameter, LOGIT, Beta(1, 1))
+    assert family.shape is not None
+    return Scalar(parameter, LOG if family.shape.positive else IDENTITY, family.shape.prior)

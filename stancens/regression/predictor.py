@@ -1,4 +1,4 @@
-"""A family parameter that a formula predicts: mu, or the logarithm of sigma."""
+"""A family parameter that a formula predicts: mu, log sigma or logit cure."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Rows
-from ..codegen.program import Fragment
+from ..codegen.program import Fragment, fast_vector
 from ..engine.posterior import Draws
 from ..priors import Normal, Prior, stan_rows
 from .basis import Basis
 from .component import Component, RowValues
 from .differences import row_derivatives
+from .effects import Effect, Setting
+from .links import Link
 from .terms import Terms
 
 # Default prior sds, in units of the outcome's spread.
@@ -26,22 +28,29 @@ class Predictor(Component):
     """Its coordinates are standardised coefficients."""
 
     parameter: str
+    link: Link
     terms: Terms
     basis: Basis
+    weights: Floats
     given: Mapping[str, Prior] = field(default_factory=dict)
 
     @property
-    def log_link(self) -> bool:
-        return self.parameter == "sigma"
+    def stan_name(self) -> str:
+        return self.link.prefix + self.parameter
 
     @property
-    def stan_name(self) -> str:
-        return f"log_{self.parameter}" if self.log_link else self.parameter
+    def _prefix(self) -> str:
+        return "" if self.parameter == "mu" else f"{self.stan_name}:"
+
+    @cached_property
+    def effects(self) -> tuple[Effect, ...]:
+        keys = (f"{self.stan_name}_{effect.stan_label}{i}" for i, effect in enumerate(self.terms.effects, 1))
+        settings = (Setting(key, self._prefix, self.basis.scale, self.weights, self.given) for key in keys)
+        return tuple(replace(e, setting=s) for e, s in zip(self.terms.effects, settings, strict=True))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        prefix = "" if self.parameter == "mu" else f"{self.stan_name}:"
-        return tuple(prefix + name for name in self.terms.fixed.names)
+        return tuple(self._prefix + name for name in self.terms.fixed.names)
 
     @property
     def _centred_name(self) -> str:
@@ -69,7 +78,7 @@ class Predictor(Component):
         return self.basis.matrix[rows], self.basis.base[rows] + self.terms.fitted_offset[rows]
 
     def closest_to(self, value: float) -> Floats:
-        gap = (np.log(value) if self.log_link else value) - self.basis.base
+        gap = self.link.forward(np.array(value)) - self.basis.base
         return gap @ self.basis.matrix / np.square(self.basis.matrix).sum(axis=0)
 
     def to_user(self, coordinates: Floats) -> Floats:
@@ -109,10 +118,19 @@ class Predictor(Component):
         values = np.stack([prior.quantile(p[..., k]) for k, prior in enumerate(self.priors.values())], -1)
         return (values - shift) @ np.linalg.inv(matrix).T
 
-    def row_values(self, draws: Draws, frame: pd.DataFrame | None) -> RowValues:
+    def row_values(self, draws: Draws, frame: pd.DataFrame | None, groups: str) -> RowValues:
         coefficients = draws.samples(self.names)
         matrix, offset = self.terms.fixed.matrix(frame), self.terms.offset(frame)
-        return lambda rows: self.inverse_link(coefficients @ matrix[rows].T + offset[rows])
+        effects = [effect.row_values(draws, frame, groups) for effect in self.effects]
+
+        def values(rows: Rows) -> Floats:
+            linear = coefficients @ matrix[rows].T
+            linear += offset[rows]
+            for effect in effects:
+                linear += effect(rows)
+            return self.link.inverse(linear)
+
+        return values
 
     def fragment(self) -> Fragment:
         p = self.stan_name
@@ -129,16 +147,17 @@ class Predictor(Component):
                 vector[{p}_K] {p}_prior_shift;
                 matrix[{p}_K, {p}_K] {p}_prior_map;
                 array[{p}_K] row_vector[4] {p}_prior;""",
-            parameters=f"vector[{p}_K] {p}_b;",
+            parameters="" if self.effects else f"vector[{p}_K] {p}_b;",
             model=f"target += log_priors({p}_prior_shift + {p}_prior_map * {p}_b, {p}_prior);",
             generated_quantities=f"vector[with_log_lik ? {p}_K : 0] {p}_coefficients;\n"
             f"if (with_log_lik) {{\n{p}_coefficients = {p}_shift + {p}_map * {p}_b;\n}}",
         )
 
     def stan_vector(self) -> str:
-        """The statement that declares the linear predictor of every row."""
+        """The statements that declare the linear predictor of every row."""
         p = self.stan_name
-        return f"vector[N] {p} = {p}_offset + {p}_X * {p}_b;"
+        fixed = f"{fast_vector(f'{p}_w', f'{p}_K', f'{p}_b')}\nvector[N] {p} = {p}_offset + {p}_X * {p}_w;"
+        return "\n".join([fixed, *(effect.stan_statement(p) for effect in self.effects)])
 
     def stan_data(self) -> dict[str, Any]:
         basis = self.basis

@@ -1,4 +1,4 @@
-"""A family parameter that is the same on every row: a constant sigma, or a shape."""
+"""A family parameter that is the same on every row: a constant sigma, a shape or a cure fraction."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,17 +10,18 @@ import pandas as pd
 from ..arrays import Floats, Rows
 from ..codegen.program import Fragment
 from ..engine.posterior import Draws
-from ..priors import Flat, Prior, stan_rows
+from ..priors import FLAT_ON_LOGIT, Flat, Prior, stan_rows
 from .component import Component, RowValues
 from .differences import row_derivatives
+from .links import IDENTITY, LOGIT, Link
 
 
 @dataclass(frozen=True, eq=False)
 class Scalar(Component):
-    """Its one coordinate is its value, or the logarithm if it is positive."""
+    """Its one coordinate is its value through the link."""
 
     parameter: str
-    positive: bool
+    link: Link
     prior: Prior
 
     @property
@@ -36,8 +37,8 @@ class Scalar(Component):
         return {self.parameter: self.positive}
 
     @property
-    def log_link(self) -> bool:
-        return self.positive
+    def positive(self) -> bool:
+        return self.link is not IDENTITY
 
     def with_priors(self, given: Mapping[str, Prior]) -> "Scalar":
         return replace(self, prior=given.get(self.parameter, self.prior))
@@ -49,16 +50,16 @@ class Scalar(Component):
         return self.from_user(np.array([value]))
 
     def to_user(self, coordinates: Floats) -> Floats:
-        return self.inverse_link(coordinates)
+        return self.link.inverse(coordinates)
 
     def from_user(self, values: Floats) -> Floats:
-        return np.log(values) if self.positive else values
+        return self.link.forward(values)
 
     def log_prior(self, coordinates: Floats, jacobian: bool) -> Floats:
         x = coordinates[..., 0]
         if isinstance(self.prior, Flat):
             return np.zeros_like(x)
-        return self.prior.log_density(self.to_user(x), self.positive) + x * (jacobian and self.positive)
+        return self.prior.log_density(self.to_user(x), self.positive) + jacobian * self.link.log_jacobian(x)
 
     def prior_derivatives(self, coordinates: Floats, jacobian: bool) -> tuple[Floats, Floats]:
         _, gradient, hessian = row_derivatives(
@@ -69,7 +70,7 @@ class Scalar(Component):
     def prior_quantile(self, p: Floats) -> Floats:
         return self.from_user(self.prior.quantile(p, self.positive))
 
-    def row_values(self, draws: Draws, frame: pd.DataFrame | None) -> RowValues:
+    def row_values(self, draws: Draws, frame: pd.DataFrame | None, groups: str) -> RowValues:
         samples = draws.samples(self.names)
         return lambda rows: samples
 
@@ -77,12 +78,17 @@ class Scalar(Component):
         name = self.parameter
         return Fragment(
             data=f"row_vector[4] {name}_prior;",
-            parameters=f"real{'<lower=0>' * self.positive} {name};",
+            parameters=f"real{self.link.bounds} {name};",
             model=f"target += log_prior({name}, {name}_prior);",
         )
 
     def stan_data(self) -> dict[str, Any]:
-        return {f"{self.parameter}_prior": stan_rows([self.prior], self.positive)[0]}
+        flat_logit = self.link is LOGIT and isinstance(self.prior, Flat)
+        return {
+            f"{self.parameter}_prior": FLAT_ON_LOGIT
+            if flat_logit
+            else stan_rows([self.prior], self.positive)[0]
+        }
 
     def to_stan(self, coordinates: Floats) -> dict[str, Floats]:
         return {self.parameter: self.to_user(coordinates)[..., 0]}

@@ -11,7 +11,7 @@ from .scale import OutcomeScale
 def starting_points(program: Program, scale: OutcomeScale, rng: np.random.Generator) -> list[Floats]:
     """Least squares; and dispersed points too, unless the likelihood is log-concave and the priors are weak."""
     parameters = program.parameters
-    start = _least_squares(program, scale)
+    start = least_squares(program, scale)
     starts = [start]
     medians = {
         name: float(prior.quantile(0.5, part.prior_names[name]))
@@ -20,14 +20,19 @@ def starting_points(program: Program, scale: OutcomeScale, rng: np.random.Genera
         if name in parameters.given and name in part.names and not isinstance(prior, Flat)
     }
     if medians:  # a prior at odds with the data makes a mode of its own
-        starts.append(parameters.from_user(parameters.read_values(medians, parameters.to_user(start))))
-    if program.family.shape or program.truncated or len(parameters.predictors) > 1:
+        starts.append(parameters.with_values(start, medians))
+    if (
+        len(parameters.components) > 1 + program.family.has_sigma
+        or len(parameters.predictors) > 1
+        or program.family.shape
+        or program.truncated
+    ):
         move = rng.standard_normal(len(start))
         starts += [start + sign * move / np.linalg.norm(move) for sign in (1, -1)]
     return starts
 
 
-def _least_squares(program: Program, scale: OutcomeScale) -> Floats:
+def least_squares(program: Program, scale: OutcomeScale) -> Floats:
     """A fit to a stand-in for each row's value."""
     basis, shape = program.parameters.predictors[0].basis, program.family.shape
     shares = scale.weights / (scale.weights.sum() or 1)
@@ -36,7 +41,7 @@ def _least_squares(program: Program, scale: OutcomeScale) -> Floats:
     residuals = (residuals - basis.matrix @ coefficients) * (shares > 0)
     # An outlier hundreds of sds out would overflow a light-tailed family.
     sigma = max(np.sqrt(shares @ residuals**2), np.abs(residuals).max() / 10)
-    values = {"sigma": sigma if sigma > 1e-9 * scale.spread else scale.spread}
+    values = {"sigma": sigma if sigma > 1e-9 * scale.spread else scale.spread, "cure": 0.2}
     if shape:
         values[shape.name] = shape.start
     others = program.parameters.components[1:]

@@ -1,6 +1,6 @@
 """The right side of one formula, frozen on the fitted rows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,35 +10,53 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..errors import DataError, ModelError
-from ..formulas import Design
-from .formula import RightSide
+from ..formulas import Design, expand_dot, read_call, split_outside_brackets
+from .effects import KINDS, Effect, GroupEffect
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """Columns that get coefficients, and offsets that do not."""
+    """Columns that get coefficients, offsets that do not, and effects whose coefficients are pooled."""
 
     fixed: Design
     offsets: tuple[Design, ...]
+    effects: tuple[Effect, ...]
 
     @classmethod
-    def build(cls, right_side: RightSide, frame: pd.DataFrame, scope: Mapping[str, Any] | None) -> "Terms":
-        fixed = Design.build(right_side.fixed, frame, scope)
+    def build(
+        cls, text: str, frame: pd.DataFrame, other_columns: Collection[str], scope: Mapping[str, Any] | None
+    ) -> "Terms":
+        """Read a sum of terms, in which `.` stands for `other_columns`."""
+        fixed_text, offsets, pooled = "", [], []
+        for sign, term in split_outside_brackets(
+            expand_dot(text.strip().removeprefix("~"), other_columns), "+-"
+        ):
+            if call := read_call(term, "offset"):
+                offsets.append(_offset(f"{sign}({', '.join(call[0])})", frame, scope))
+            elif kind := next((kind for kind in KINDS if kind.fixed_part(term) is not None), None):
+                if sign == "-":
+                    raise ModelError(f"The term {term!r} can only be added.")
+                pooled.append((kind, term))
+                fixed_text += f" + {kind.fixed_part(term)}" if kind.fixed_part(term) else ""
+            else:
+                fixed_text += f" {sign} {term}"
+        fixed = Design.build(fixed_text.strip() or "1", frame, scope)
         if not fixed.names:
             raise ModelError(
-                f"The formula {right_side.fixed!r} has no coefficient. Keep at least the intercept."
+                f"The formula {text!r} has no ordinary coefficient. Keep at least the intercept."
             )
-        offsets = tuple(Design.build(f"0 + {text}", frame, scope) for text in right_side.offsets)
-        for offset in offsets:
-            if (offset.data.dtypes == "category").all() and len(offset.names) != 1:
-                raise DataError(
-                    f"An offset must be a number on each row, but {offset.columns[0]!r} holds categories."
-                )
-        return cls(fixed, offsets)
+        effects = [effect for kind, term in pooled for effect in kind.build(term, frame, fixed, scope)]
+        # One order for all formulas shares compiled programs. The pilot needs the largest grouping last.
+        effects.sort(key=lambda e: (KINDS.index(type(e)), e.size if isinstance(e, GroupEffect) else 0))
+        return cls(fixed, tuple(offsets), tuple(effects))
 
     @property
     def designs(self) -> tuple[Design, ...]:
-        return (self.fixed, *self.offsets)
+        return (self.fixed, *self.offsets, *(effect.design for effect in self.effects))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name for part in (self.fixed, *self.offsets, *self.effects) for name in part.columns)
 
     @cached_property
     def fitted_offset(self) -> Floats:
@@ -49,3 +67,10 @@ class Terms:
         if frame is None:
             return self.fitted_offset
         return sum((design.matrix(frame)[:, 0] for design in self.offsets), np.zeros(len(frame)))
+
+
+def _offset(expression: str, frame: pd.DataFrame, scope: Mapping[str, Any] | None) -> Design:
+    design = Design.build(f"0 + I({expression.removeprefix('+')})", frame, scope)
+    if len(design.names) != 1:
+        raise DataError(f"An offset must be one number on each row, but {expression.lstrip('+')} is not.")
+    return design

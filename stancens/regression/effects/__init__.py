@@ -1,0 +1,12 @@
+"""Terms whose coefficients share a prior with a scale that is learnt. A new kind is one file, listed here."""
+
+from collections.abc import Sequence
+
+from .base import Effect, Setting
+from .group import GroupEffect
+from .horseshoe import Horseshoe
+from .spline import Spline
+
+KINDS: Sequence[type[Effect]] = (Spline, Horseshoe, GroupEffect)
+
+__all__ = ["KINDS", "Effect", "GroupEffect", "Horseshoe", "Setting"]
