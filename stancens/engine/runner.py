@@ -161,10 +161,10 @@ class Runner:
 
 
 @contextmanager
-def open_runner(code: str, data: Values, options: FitOptions) -> Iterator[Runner]:
+def open_runner(code: str, data: Values, options: FitOptions, optimize: bool = True) -> Iterator[Runner]:
     """Compile `code` if it is not cached, and keep the run's files until the block ends. Data must be finite."""
     executable = compile_program(
-        code, threads=(options.threads_per_chain or 1) > 1, progress=options.progress
+        code, threads=(options.threads_per_chain or 1) > 1, optimize=optimize, progress=options.progress
     )
     try:
         with tempfile.TemporaryDirectory(prefix="stancens-") as folder:
