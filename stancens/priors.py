@@ -30,7 +30,11 @@ class Prior:
         for field in fields(self):
             value = getattr(self, field.name)
             signed = field.name == "mu"
-            if not isinstance(value, Real) or not np.isfinite(float(value)) or not (signed or value > 0):
+            if (
+                not isinstance(value, Real)
+                or not np.isfinite(float(value))
+                or not (signed or float(value) > 0)
+            ):
                 expected = "a finite number" if signed else "a finite number above 0"
                 raise ModelError(f"{type(self).__name__}: {field.name} must be {expected}, not {value!r}.")
 
@@ -256,9 +260,7 @@ def _read_prior(
     if name in special and not isinstance(prior, special[name] | Flat):
         raise ModelError(f"{name!r} takes a {special[name].__name__} prior, not {prior!r}.")
     if name not in special and isinstance(prior, Beta | LKJ):
-        raise ModelError(
-            f"{prior!r} does not suit {name!r}: Beta is for a cure fraction, and LKJ for correlations."
-        )
+        raise ModelError(f"{prior!r} does not suit {name!r}: Beta is for cure, LKJ for correlations.")
     if prior.positive and not positive[name]:
         raise ModelError(f"{name!r} can be negative, so {prior!r} does not suit it. Use Normal or StudentT.")
     return prior

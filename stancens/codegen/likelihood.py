@@ -61,7 +61,7 @@ class Likelihood:
         ]
 
     def statements(self, predictors: str) -> list[Fragment]:
-        """The sums and `log_lik`, given the statements that declare `mu` and any other vector that rows need."""
+        """The sums and `log_lik`, given the statements that declare the vectors in `by_row`."""
         sums = [self._sum(code, "") for code in _KINDS]
         if self.truncated:
             sums += [self._sum(code, "window_") for code in _KINDS if code != EXACT]

@@ -30,11 +30,12 @@ def library(name: str) -> Fragment:
 
 
 def fast_vector(name: str, size: str, value: str) -> str:
-    """Statements that declare a vector which `stanc --O1` keeps in its faster layout, whatever `value` is made of.
+    """Declare a vector that `stanc --O1` keeps in its faster layout, whatever `value` is made of.
 
     One slow vector, such as a parameter read in a loop, would otherwise slow all that is computed from it.
     """
-    return f"vector[{size}] {name} = rep_vector(0, {size});  // begun at zero for Stan's faster layout\n{name} += {value};"
+    return f"""vector[{size}] {name} = rep_vector(0, {size});  // begun at zero for Stan's faster layout
+        {name} += {value};"""
 
 
 def assemble(title: str, fragments: Iterable[Fragment]) -> str:

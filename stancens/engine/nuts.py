@@ -126,15 +126,16 @@ def _problems(draws: Draws, options: FitOptions) -> Iterator[str]:
     if (r_hat > _LARGEST_R_HAT).any():
         worst = np.nanargmax(r_hat)
         yield (
-            f"The chains disagree: R-hat is {r_hat[worst]:.3f} for {draws.names[worst]!r}, above {_LARGEST_R_HAT}. "
-            "Raise draws and warmup. If that does not help, the posterior may have several modes: tighten the priors."
+            f"The chains disagree: R-hat is {r_hat[worst]:.3f} for {draws.names[worst]!r}, "
+            f"above {_LARGEST_R_HAT}. Raise draws and warmup. If that does not help, the posterior may "
+            "have several modes: tighten the priors."
         )
     ess, needed = np.fmin(ess_bulk, ess_tail), _FEWEST_EFFECTIVE_PER_CHAIN * draws.shape[0]
     if np.isnan(ess).all():
         yield "The chains are too short to check, or never moved. Raise draws."
     elif np.nanmin(ess) < needed:
         worst = np.nanargmin(ess)
-        yield f"{draws.names[worst]!r} has {ess[worst]:.0f} effective draws, fewer than {needed}. Raise draws."
+        yield f"{draws.names[worst]!r} has {ess[worst]:.0f} effective draws, under {needed}. Raise draws."
     depth = options.max_treedepth or _TREE_DEPTH
     if (share := np.mean(draws.stats["tree_depth"] >= depth)) > 0.05:
-        yield f"{share:.0%} of trajectories were cut short at depth {depth}. Raise max_treedepth, or tighten the priors."
+        yield f"{share:.0%} of trajectories were cut short at depth {depth}. Raise max_treedepth."

@@ -14,7 +14,7 @@ from .cells import quiet
 
 @dataclass(frozen=True, repr=False)
 class Cured(Family):
-    """With probability `cure` the outcome is infinite. Otherwise it follows the family that this was made from."""
+    """With probability `cure` the outcome is infinite. Otherwise it follows the `uncured` family."""
 
     @classmethod
     def of(cls, family: Family) -> "Cured":

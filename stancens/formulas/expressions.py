@@ -68,8 +68,8 @@ class Expression:
             return
         if not (self._is_listed_call(node) or isinstance(node, _STORABLE_SYNTAX)):
             raise ModelError(
-                f"The term {self.text!r} cannot be in a saved fit, because loading {ast.unparse(node)!r} would "
-                "run code. Compute it as a column of the data, and fit again."
+                f"The term {self.text!r} cannot be in a saved fit, because loading "
+                f"{ast.unparse(node)!r} would run code. Compute it as a column, and fit again."
             )
         for child in ast.iter_child_nodes(node):
             self.check_storable(columns, child)

@@ -1,4 +1,4 @@
-"""The outer syntax of a formula: its two sides, its top-level terms, and calls that are ours, not formulaic's."""
+"""The outer syntax of a formula: its two sides, its top-level terms, and the calls that are ours."""
 
 import ast
 import re
@@ -39,7 +39,7 @@ def split_formula(formula: str) -> tuple[LeftSide, str]:
 
 
 def read_call(term: str, function: str, **defaults: Any) -> tuple[list[str], dict[str, Any]] | None:
-    """If the term is just a call of `function`: the text of its arguments, and its options, which are literals."""
+    """If the term is just a call of `function`: its arguments as text, and its literal options."""
     match = re.fullmatch(rf"{function}\s*\((.*)\)", term, re.DOTALL)
     if not match or len(split_outside_brackets(term, ":*/^%")) > 1:
         return None

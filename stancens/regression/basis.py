@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class Basis:
         scale: That scale: the weighted root mean square of each column.
         base: Each row's value when `b` is 0.
         shift: The centred coefficients that come closest to predicting the outcome's centre on every row.
-        root: See above. The length of a row is the scale over the sd that the other columns leave to that one.
+        root: A row's length is the scale over the sd that the other columns leave to that column.
         uncentre: Moves the intercept from the predictors' means to their zeros.
     """
 
@@ -65,7 +66,7 @@ class Basis:
 
 def _triangle(centred: Floats, shares: Floats) -> Floats:
     width = centred.shape[1]
-    triangle = np.zeros((width, width))
+    triangle: Any = np.zeros((width, width))
     for rows in blocks(len(centred), width, cells=max(100_000, 10 * width**2)):
         triangle = np.linalg.qr(np.vstack([triangle, centred[rows] * np.sqrt(shares[rows, None])]), mode="r")
     return triangle * np.where(np.diag(triangle) < 0, -1, 1)[:, None]

@@ -45,7 +45,7 @@ class Component(ABC):
 
     @abstractmethod
     def design(self, rows: Rows) -> tuple[Floats, Floats]:
-        """`(matrix, base)`: the linear predictor is `base + matrix @ coordinates`. One row can stand for all."""
+        """`(matrix, base)`, for the linear predictor `base + matrix @ coordinates`. One row may serve all."""
 
     @abstractmethod
     def closest_to(self, value: float) -> Floats:

@@ -14,7 +14,7 @@ _STEP = 1e-3
 def row_derivatives(
     function: Callable[..., Floats], arguments: Sequence[Floats], scales: Sequence[Floats | float]
 ) -> tuple[Floats, Floats, Floats]:
-    """Values (row), gradients (argument, row) and Hessians (argument, argument, row) of an elementwise function.
+    """An elementwise function's values, gradients (argument, row) and Hessians (argument, argument, row).
 
     Each argument has one value or one for each row, and the function is smooth over its scale.
     """

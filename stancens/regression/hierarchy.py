@@ -1,6 +1,6 @@
 """A predictor with effects, in Stan. A pilot fit tunes its parameterisation, through data alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +16,11 @@ from .predictor import Predictor
 
 @dataclass(frozen=True, eq=False)
 class EffectTuning:
-    """Given the coefficients before it, an effect's likelihood is about `exp((h - C before)' u - u' H u / 2)`.
+    """Given the coefficients before it, an effect's log-likelihood is near `(h - C before)' u - u' H u / 2`.
 
     Attributes:
         covariance: The prior covariance that the pilot settled on.
-        shares: For a group effect: how much of each fixed coordinate's variance a unit of each sd squared adds.
+        shares: For a group effect: each fixed coordinate's share of variance, per unit of each sd squared.
     """
 
     H: Floats
@@ -61,7 +61,11 @@ def fragments(predictor: Predictor) -> list[Fragment]:
     variance = "".join(f"\n+ {k}_shares * square({k}_sd)" for k in groups)
     parts = [
         Fragment(
-            data=f"// From a pilot fit.\nvector[{p}_K] {p}_centre;\nmatrix[{p}_K, {p}_K] {p}_root;\nvector[{p}_K] {p}_own_share;",
+            data=f"""
+                // From a pilot fit.
+                vector[{p}_K] {p}_centre;
+                matrix[{p}_K, {p}_K] {p}_root;
+                vector[{p}_K] {p}_own_share;""",
             parameters=f"vector[{p}_K] {p}_raw;",
             transformed_parameters=f"""
                 // The more that groups differ, the less is known of the coefficients that they share.
@@ -108,7 +112,7 @@ def stan_data(predictor: Predictor, tuning: Tuning) -> dict[str, Any]:
 
 
 def stan_parameters(
-    predictor: Predictor, raw: Floats, covariances: list[Floats], z: list[Floats]
+    predictor: Predictor, raw: Floats, covariances: list[Floats], z: Sequence[Floats]
 ) -> dict[str, Floats]:
     """In Stan's order. The scales are repeated along any leading axes that `raw` has."""
     values = {f"{predictor.stan_name}_raw": raw}

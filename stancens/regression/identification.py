@@ -29,7 +29,8 @@ def warn_if_unidentified(
             moved = np.abs(matrix @ direction) > _NEGLIGIBLE * predictor.basis.scale
             warn(
                 f"Only the prior holds {_moved_names(predictor, direction)}: the rows that could tell "
-                f"({describe_rows(observed.index, moved)}) are missing or all censored on one side. {_REMEDY}",
+                f"({describe_rows(observed.index, moved)}) are missing or all censored on one side. "
+                + _REMEDY,
                 DataWarning,
             )
             return
@@ -42,7 +43,7 @@ def warn_if_unidentified(
 
 
 def _free_direction(matrix: Floats, side: Floats) -> Floats | None:
-    """A move of the coefficients that shifts no row with two bounds, and no censored row against its limit."""
+    """A move of the coefficients that shifts no bounded row, and no censored row against its limit."""
     bounded = matrix[side == 0]
     sizes, directions = np.linalg.eigh(bounded.T @ bounded)
     free = directions[:, sizes <= 1e-11 * max(sizes[-1], 1)]

@@ -1,4 +1,4 @@
-"""The four ways of fitting a regression. All begin at the posterior's mode, which NumPy finds in milliseconds."""
+"""The four ways of fitting a regression. All begin at the mode, which NumPy finds in milliseconds."""
 
 from contextlib import AbstractContextManager
 from functools import cached_property, partial

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats
+from ..arrays import Floats, Integers
 from .effects import Effect, GroupEffect
 from .hierarchy import EffectTuning, Tuning
 
@@ -116,8 +116,8 @@ class MixedSystem:
         return EffectTuning(precision, h, coupling, self._covariances[i], shares)
 
 
-def _cells(units: int, width: int) -> tuple[Floats, Floats]:
-    """The row and column, in a matrix over coefficients, of each entry of an array by (unit, width, width)."""
+def _cells(units: int, width: int) -> tuple[Integers, Integers]:
+    """Where each entry of an array by (unit, width, width) lies in a matrix over coefficients."""
     unit, row, column = np.indices((units, width, width)).reshape(3, -1)
     return row * units + unit, column * units + unit
 

@@ -168,7 +168,7 @@ class Regression:
         """Draw from the posterior.
 
         Args:
-            method: `"nuts"`; `"laplace"` or `"pathfinder"`, which are checked and give way to NUTS if they fail;
+            method: `"nuts"`; `"laplace"` or `"pathfinder"`, which give way to NUTS if they fail a check;
                 or `"map"`, the mode, which with `priors="flat"` is the maximum-likelihood estimate.
             **options: `seed`, `chains`, `draws`, `progress` and the other `FitOptions`.
         """

@@ -28,7 +28,7 @@ _LINKED_SPREAD = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
-    """A component for each of the family's parameters, in the family's order and Stan's; and the user's priors."""
+    """A component for each of the family's parameters, in Stan's order; and the user's priors."""
 
     components: tuple[Component, ...]
     given: Mapping[str, Prior]
@@ -41,7 +41,7 @@ class Parameters:
         for name, count in Counter([*plain.names, *plain.pooled_names]).items():
             if count > 1:
                 raise DataError(
-                    f"Two parameters would be called {name!r}. Remove a repeated term, or rename a column of that name."
+                    f"Two parameters would be called {name!r}. Remove a repeated term, or rename the column."
                 )
         positive = {name: flag for part in plain.components for name, flag in part.prior_names.items()}
         # A flat prior on an effect's scale leaves no posterior, so "flat" means the other parameters.

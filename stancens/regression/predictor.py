@@ -54,7 +54,7 @@ class Predictor(Component):
 
     @property
     def _centred_name(self) -> str:
-        """The intercept at the predictors' means takes the default prior, which no predictor's zero can then affect."""
+        """The default prior is on the intercept at the predictors' means, so their zeros do not matter."""
         has_intercept = self.terms.fixed.names[0] == "Intercept"
         return self.names[0] + " (centred)" * (has_intercept and len(self.names) > 1)
 

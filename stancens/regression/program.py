@@ -55,7 +55,8 @@ class Program:
 
     def stan_parameters(self, draws: Draws) -> dict[str, Floats]:
         """Values at which the untuned program has the draws' linear predictors."""
-        parameters, values = self.parameters, {}
+        parameters = self.parameters
+        values: dict[str, Floats] = {}
         for part, own in parameters.split(parameters.from_user(draws.values[..., : len(parameters.names)])):
             if isinstance(part, Predictor) and part.effects:
                 values |= hierarchy.untuned_parameters(part, own, draws)

@@ -1,5 +1,7 @@
 """Where the search for the posterior's mode begins."""
 
+from typing import Any
+
 import numpy as np
 
 from ..arrays import Floats
@@ -9,7 +11,7 @@ from .scale import OutcomeScale
 
 
 def starting_points(program: Program, scale: OutcomeScale, rng: np.random.Generator) -> list[Floats]:
-    """Least squares; and dispersed points too, unless the likelihood is log-concave and the priors are weak."""
+    """Least squares; and dispersed points too, unless the likelihood is log-concave and priors weak."""
     parameters = program.parameters
     start = least_squares(program, scale)
     starts = [start]
@@ -41,7 +43,7 @@ def least_squares(program: Program, scale: OutcomeScale) -> Floats:
     residuals = (residuals - basis.matrix @ coefficients) * (shares > 0)
     # An outlier hundreds of sds out would overflow a light-tailed family.
     sigma = max(np.sqrt(shares @ residuals**2), np.abs(residuals).max() / 10)
-    values = {"sigma": sigma if sigma > 1e-9 * scale.spread else scale.spread, "cure": 0.2}
+    values: dict[str, Any] = {"sigma": sigma if sigma > 1e-9 * scale.spread else scale.spread, "cure": 0.2}
     if shape:
         values[shape.name] = shape.start
     others = program.parameters.components[1:]

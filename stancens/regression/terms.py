@@ -56,7 +56,8 @@ class Terms:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(name for part in (self.fixed, *self.offsets, *self.effects) for name in part.columns)
+        parts: list[Design | Effect] = [self.fixed, *self.offsets, *self.effects]
+        return tuple(name for part in parts for name in part.columns)
 
     @cached_property
     def fitted_offset(self) -> Floats:

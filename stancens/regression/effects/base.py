@@ -141,7 +141,7 @@ class Effect(ABC):
         return np.tile(np.diag(np.square(sds)), (self.units, 1, 1))
 
     def pilot_covariance(self, second_moments: Floats) -> Floats:
-        """The prior covariance that best explains each unit's posterior mean of `u u'`, within the sds' priors."""
+        """The covariance that best explains each unit's posterior mean of `u u'`, within the priors."""
         # Dividing by one unit fewer finds the mode of log sd, which unlike that of sd is never at zero.
         pooled = second_moments.sum(axis=0) / max(self.units - self.width, self.units / 2)
         sds = np.sqrt(np.diag(pooled))

@@ -122,7 +122,7 @@ class GroupEffect(Effect):
         )
         matrix = self.matrix(frame)
         known = self.coefficients(draws).reshape(draws.size, self.width, self.units)
-        root = self._root(draws.samples(self.scale_names)) if new else None
+        root = self._root(draws.samples(self.scale_names)) if new else np.zeros(0)
 
         def values(rows: Rows) -> Floats:
             distinct, position = np.unique(group[rows], return_inverse=True)
@@ -176,7 +176,10 @@ class GroupEffect(Effect):
                 array[{k}_Q] row_vector[4] {k}_prior;
                 real<lower=0> {k}_eta;
                 array[{k}_Q, {k}_Q] vector[{k}_J] {k}_H;""",
-            parameters=f"vector<lower=0>[{k}_Q] {k}_sd;\ncholesky_factor_corr[{k}_Q] {k}_L;\nvector[{k}_Q * {k}_J] {k}_z;",
+            parameters=f"""
+                vector<lower=0>[{k}_Q] {k}_sd;
+                cholesky_factor_corr[{k}_Q] {k}_L;
+                vector[{k}_Q * {k}_J] {k}_z;""",
             transformed_parameters=f"""
                 vector[{k}_Q * {k}_J] {k} = correlated_effects_jacobian(
                   {k}_z, diag_pre_multiply({k}_sd, {k}_L), {k}_H,

@@ -52,8 +52,9 @@ class Grouping:
         ]
         if labels and not allow_new:
             raise DataError(
-                f"The group {labels[0]!r} of {self.name!r} ({describe_rows(frame.index, unseen)}) was not in the "
-                "fitted data. Use groups='new' to draw an effect for it, or groups='population' for none."
+                f"The group {labels[0]!r} of {self.name!r} ({describe_rows(frame.index, unseen)}) "
+                "was not in the fitted data. Use groups='new' to draw an effect for it, "
+                "or groups='population' for none."
             )
         positions, distinct = pd.factorize(pd.Index(labels, dtype=object))
         groups[unseen] = len(self.known) + positions

@@ -24,7 +24,8 @@ _SLAB = 2.5
 class Horseshoe(Effect):
     """The regularised horseshoe (Piironen and Vehtari 2017), on centred columns.
 
-    Times its column's sd, a coefficient has precision `1 / (sd * local)^2 + 1 / slab^2`, with `local` half-Cauchy.
+    Times its column's sd, a coefficient has precision `1 / (sd * local)^2 + 1 / slab^2`,
+    where `local` is half-Cauchy.
     """
 
     stan_label = "horseshoe"

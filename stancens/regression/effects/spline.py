@@ -1,4 +1,4 @@
-"""`s(x, k=15)`: a natural cubic spline with a penalty on its curvature. Beyond the data it is a straight line."""
+"""`s(x, k=15)`: a natural cubic spline with a penalty on its curvature, straight beyond the data."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -65,7 +65,7 @@ class Spline(Effect):
         return (x - self._knots[0]) / (self._knots[-1] - self._knots[0])
 
     def _raw(self, x: Floats) -> Floats:
-        """1, x, and |x - knot|^3 continued by its tangent, as the combinations that are used continue anyway."""
+        """1, x, and |x - knot|^3 continued by its tangent, which spares far points any cancellation."""
         x = self._unit(x)[:, None]
         gap = np.clip(x, 0, 1) - self._unit(self._knots)
         cubes = np.abs(gap) * gap * (gap + 3 * (x - np.clip(x, 0, 1)))
@@ -73,7 +73,7 @@ class Spline(Effect):
 
     @cached_property
     def _mixing(self) -> Floats:
-        """To columns whose coefficients' sum of squares is the curvature, orthogonal to each other and to a line."""
+        """To orthogonal columns, with no slope, whose coefficients' sum of squares is the curvature."""
         at_knots = self._raw(self._knots)
         natural = np.linalg.svd(at_knots[:, :2])[0][:, 2:]
         penalties, directions = np.linalg.eigh(natural.T @ at_knots[:, 2:] @ natural)
