@@ -19,10 +19,8 @@ def report() -> None:
         return
     print(f"CmdStan: {toolchain.cmdstan.version} in {toolchain.cmdstan.home}")
     print(f"Compiler: {toolchain.recipe().compile[0]}")
-    ready = common_header(toolchain).is_ready()
-    print(
-        f"Precompiled header: {'ready' if ready else 'not built yet (`python -m stancens install` builds it)'}"
-    )
+    missing = "not built yet (`python -m stancens install` builds it)"
+    print(f"Precompiled header: {'ready' if common_header(toolchain).is_ready() else missing}")
 
 
 def install() -> None:

@@ -108,6 +108,7 @@ def stock_build(code, monkeypatch):
 @pytest.mark.parametrize("code", [ALGEBRA, DECAY], ids=["algebra", "decay"])
 def test_every_method_agrees_with_a_stock_build(code, data, tmp_path, monkeypatch):
     tuned, stock = compile_program(code), stock_build(code, monkeypatch)
+    data = data | {"extremes": np.arange(1.0, 17)}  # CmdStan cannot read its own infinities back
     run(stock, "optimize jacobian=1", data, tmp_path / "mode")
     run(stock, SAMPLE, data, tmp_path / "draws")
     methods = {  # iterations amplify rounding

@@ -30,7 +30,10 @@ def ensure(file: Path, build: Callable[[Path], Path]) -> Path:
     if not is_whole(file):
         with workshop(file.parent) as scratch:
             if not is_whole(file):  # someone else may have built it while we waited
-                publish(build(scratch), file)
+                draft = build(scratch)
+                with draft.open("rb") as stream:
+                    os.fsync(stream.fileno())  # or a power cut could leave zeros of the right size
+                publish(draft, file)
     return file
 
 
@@ -44,8 +47,6 @@ def is_whole(file: Path) -> bool:
 
 def publish(draft: Path, file: Path) -> None:
     """Move a finished file from a workshop into its entry."""
-    with draft.open("rb") as stream:
-        os.fsync(stream.fileno())
     seal = _seal(draft)
     draft.replace(file)
     _seal_of(file).write_bytes(seal)
