@@ -1,0 +1,80 @@
+"""Choosing a solver and its tolerances, and measuring the error that they leave in the log-likelihood."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Floats
+from ..engine.options import FitOptions
+from ..engine.posterior import Draws
+from ..errors import EngineError
+from .effects import unit_values
+from .program import Program
+from .schedule import Schedule
+from .solving import EXPLICIT, STIFF, Solver, failures, solve
+from .target import Target
+
+# (relative, absolute) tolerances, loosest first. The absolute one is a share of the states' size.
+_LADDER = ((1e-4, 1e-4), (1e-5, 1e-5), (1e-6, 1e-7), (1e-7, 1e-10), (1e-8, 1e-13), (1e-9, 1e-17))
+# An explicit method that needs more steps than this between two rows is slower than BDF.
+_STIFF_STEPS = 300
+_CAREFUL_ATOL = 1e-9
+# Errors in the whole data's log-likelihood. An error of e changes the posterior density by a factor of exp(e).
+WANTED_ERROR, LARGEST_ERROR = 0.03, 0.3
+
+
+def careful_solver(program: Program, schedule: Schedule, theta: Floats, choice: Solver) -> Solver:
+    """A solver that suits the values `theta`, with tolerances tight enough for searches and differences."""
+    count, method, size = len(program.system.initial), choice.methods[0], 1.0
+
+    def states(solver: Solver) -> Floats:
+        return solve(program, schedule, theta, solver, ("quantity",))["quantity"]
+
+    if count:
+        solved = states(choice.filled(EXPLICIT, 1e-6, 1e-8, _STIFF_STEPS))
+        if choice.method == "auto" and failures(solved).mean() > 0.25:
+            method = STIFF
+        if failures(solved).all():
+            solved = states(choice.filled(method, 1e-6, 1e-8))
+        peaks = np.fmax.reduce(np.abs(solved[..., :count]), axis=(0, 1))
+        size = float(peaks[peaks > 0].min(initial=1.0))
+    return choice.filled(method, 1e-7, _CAREFUL_ATOL * size)
+
+
+def search_solver(target: Target, choice: Solver, eta: Floats) -> Solver:
+    """`careful_solver` for the fitted rows."""
+    return careful_solver(
+        target.program, target.hierarchy.study.schedule, target.hierarchy.natural(eta), choice
+    )
+
+
+def quick_solver(target: Target, choice: Solver, draws: Draws) -> Solver:
+    """The loosest tolerances whose error is negligible under some draws."""
+    h = target.hierarchy
+    theta = unit_values(h, draws, h.study.cohort)
+    careful = careful_solver(target.program, h.study.schedule, theta, replace(choice, rtol=None, atol=None))
+    size = (careful.atol or 1) / _CAREFUL_ATOL
+    for solver in dict.fromkeys(choice.filled(careful.method, rtol, atol * size) for rtol, atol in _LADDER):
+        if not target.program.system.initial or solver_error(target, solver, draws) < WANTED_ERROR:
+            break
+    return solver
+
+
+def solver_error(target: Target, solver: Solver, draws: Draws) -> float:
+    """How far the log density moves under much tighter tolerances: the root mean square over draws.
+
+    It is the density that the sampler sees, with the gradient, whose accuracy also sets the solver's steps.
+    """
+    assert solver.rtol and solver.atol and solver.max_steps
+    tighter = Solver(
+        solver.method, max(solver.rtol / 1e3, 1e-13), solver.atol / 1e3, max(solver.max_steps, 10**5)
+    )
+    coordinates, points = target.centred(draws)
+    densities = []
+    for one in (solver, tighter):
+        try:
+            with target.open(coordinates, one, FitOptions(progress=False)) as runner:
+                densities.append(runner.log_density(points)[0])
+        except EngineError:  # the solver gave up at one of the draws
+            return np.inf
+    return float(np.sqrt(np.mean(np.subtract(*densities) ** 2)))

@@ -1,0 +1,111 @@
+"""The priors of an ODE model: weak defaults around the guesses, and the user's own by name."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import ModelError
+from ..priors import Flat, HalfNormal, Normal, Prior, PriorChoice, read_priors
+from .bounds import POSITIVE, UNBOUNDED, Bounds
+from .declarations import finite_number
+from .hierarchy import Hierarchy
+
+# On the log scale, 95% of a default prior lies within a factor of 19 of the guess.
+_WIDTH = 1.5
+_TRIES_PER_DRAW = 200
+
+
+@dataclass(frozen=True)
+class Belief:
+    """A prior on `bounds.natural(x)`, cut to the bounds, for an unconstrained x."""
+
+    subject: str
+    prior: Prior
+    bounds: Bounds = UNBOUNDED
+
+    @property
+    def stan_row(self) -> tuple[float, ...]:
+        return self.prior.form(positive=False)
+
+    def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+        """Draws of x."""
+        values, outside = np.empty(shape), np.ones(shape, dtype=bool)
+        for _ in range(_TRIES_PER_DRAW):
+            values[outside] = self.prior.quantile(rng.random(outside.sum()), self.bounds.lower >= 0)
+            if not (outside := ~self.bounds.holds(values)).any():
+                return self.bounds.link(values)
+        raise ModelError(f"Almost all of the prior {self.prior!r} of {self.subject} is outside its bounds.")
+
+
+class Beliefs:
+    """Every prior of a model.
+
+    Attributes:
+        given: The user's own.
+        standardise: Maps the population vector to what the default priors are about: the value at the
+            mean covariates, in place of the intercept.
+    """
+
+    def __init__(self, hierarchy: Hierarchy, priors: PriorChoice, lkj: float) -> None:
+        self._hierarchy, self.lkj = hierarchy, finite_number(lkj, "lkj")
+        if self.lkj <= 0:
+            raise ModelError(f"lkj must be above 0, not {lkj!r}.")
+        h, X = hierarchy, hierarchy.study.cohort.X
+        bounds = h.bounds | {h.parameter_names[k]: h.parameters[k].bounds for k in h.unpooled}
+        self.given = read_priors(priors, {name: ends.lower >= 0 for name, ends in bounds.items()})
+        self.standardise, self._map = np.eye(len(h.population_names)), np.eye(len(h.bounds))
+        self.steps = np.ones(len(h.population_names))
+        self._beliefs = []
+        for i, (name, ends) in enumerate(bounds.items()):
+            k = [*h.owner, *h.random, *h.grouped, *h.unpooled][i]
+            if h.sds.start <= i < h.sds.stop:
+                self._beliefs.append(Belief(name, self.given.get(name, HalfNormal(h.scales[k])), POSITIVE))
+                continue
+            if name == h.parameter_names[k]:
+                default = Belief(ends.describe_link(name), Normal(h.link_guesses[k], _WIDTH * h.scales[k]))
+            else:
+                default = Belief(name, Normal(0, h.scales[k] / X[:, i].std()))
+            if i < len(h.owner):
+                self.steps[i] = h.scales[k] / (X[:, i].std() or 1)
+            if name == h.parameter_names[k] and h.owner.count(k) > 1:
+                self.standardise[i, : len(h.owner)] = X.mean(axis=0) * np.equal(h.owner, k)
+                if name not in self.given:
+                    self._map[i] = self.standardise[i, : len(h.bounds)]
+                    default = Belief(f"{default.subject} at the mean covariates", default.prior)
+            if isinstance(self.given.get(name), Flat):
+                self._beliefs.append(Belief(default.subject, Flat()))
+            else:
+                self._beliefs.append(Belief(name, self.given[name], ends) if name in self.given else default)
+        # LKJ makes the partial correlations independent betas (Lewandowski, Kurowicka and Joe 2009).
+        after = {c: len(block) - 2 - j for block in h.blocks for j, c in enumerate(block)}
+        self._pair_shapes = np.array([self.lkj + after[c] / 2 for _, c in h.pairs])
+
+    def describe(self) -> list[str]:
+        h = self._hierarchy
+        blocks = (", ".join(h.parameter_names[h.random[r]] for r in block) for block in h.blocks)
+        return [
+            *(f"{belief.subject} ~ {belief.prior!r}" for belief in self._beliefs),
+            *(f"cor({block}) ~ LKJ({self.lkj:g})" for block in blocks),
+        ]
+
+    def sample(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats]:
+        """Draws of the population vector, and of the unpooled parameters: (sample, unit, parameter)."""
+        count, units = len(self._map), len(self._hierarchy.study.units)
+        subjects = np.reshape(
+            [belief.sample(rng, (size,)) for belief in self._beliefs[:count]], (count, size)
+        )
+        partial = 2 * rng.beta(self._pair_shapes, self._pair_shapes, (size, len(self._pair_shapes))) - 1
+        unpooled = np.reshape(
+            [b.sample(rng, (units, size)) for b in self._beliefs[count:]], (-1, units, size)
+        )
+        return np.hstack([np.linalg.solve(self._map, subjects).T, np.arctanh(partial)]), unpooled.T
+
+    def stan_data(self) -> dict[str, Any]:
+        return {
+            "prior_map": np.pad(self._map, [(0, 0), (0, len(self._pair_shapes))]),
+            "prior": np.array([belief.stan_row for belief in self._beliefs], dtype=float),
+            "prior_bounds": np.array([belief.bounds.stan_row for belief in self._beliefs], dtype=float),
+            "pair_shape": self._pair_shapes,
+        }

@@ -1,0 +1,150 @@
+"""The Stan functions that hold the user's expressions. Those in stan/ode_*.stan call them by name."""
+
+from collections.abc import Mapping, Sequence
+
+from .source import Source
+from .system import System
+
+_UNIT = "array[] real theta_, data array[] real constants_"
+_ROW = f"data real t, array[] real x_, {_UNIT}"
+
+
+def observation_functions(system: System) -> str:
+    """Each outcome's family parameters and log-likelihood, and the derived quantities."""
+    width = family_width(system)
+    parameters, log_liks = [], []
+    for observation, outcome in zip(system.observations, system.outcomes, strict=True):
+        parameters.append(_fill(system, dict(enumerate(outcome.values(), 1))))
+        family = observation.family
+        arguments = [f"p[{i}]" for i in range(1, len(outcome) + 1)]
+        if family.shape and family.shape.fixed is not None:
+            arguments.append(repr(family.shape.fixed))
+        log_liks.append(f"result = {family.name}_log_lik(code, y, y_upper, {', '.join(arguments)});")
+    named = {i: Source("derived", name) for i, name in enumerate(system.definitions, 1)}
+    return f"""
+        // An outcome's family parameters at time t, given the states x_.
+        array[] real family_parameters(int outcome_, {_ROW}) {{
+          array[{width}] real result_ = rep_array(0.0, {width});
+          {_branches("outcome_", parameters)}
+          return result_;
+        }}
+
+        real outcome_log_lik(int outcome, int code, data real y, data real y_upper, array[] real p) {{
+          real result;
+          {_branches("outcome", log_liks)}
+          return result;
+        }}
+
+        {_array_function(system, "derived_quantities", _ROW, len(named), named)}
+        """
+
+
+def solver_functions(system: System, methods: Sequence[str]) -> str:
+    """The differential equations, a call of each of Stan's solvers in `methods`, and what starts them."""
+    size = len(system.initial)
+    position = {name: i for i, name in enumerate(system.initial, 1)}
+    needed = system.needed_by([system.equations])
+    # The solver carries a sensitivity for each parameter passed, so pass only those that it needs.
+    passed = {
+        name: value for name, value in _slots(system).items() if name in needed and name not in position
+    }
+    declared = "".join(f", {'data ' * (name in system.constants)}real {name}" for name in passed)
+    body = [
+        *(f"real {name} = state_value(y_[{i}], scale_[{i}]);" for name, i in position.items()),
+        *_definitions(system, needed),
+        *(f"real ddt_{name};" for name in position if f"ddt_{name}" not in system.equations.declared),
+        f"vector[{size}] result_;",
+        system.equations.stan(system.quantities),
+        *(
+            f"result_[{i}] = state_slope(ddt_{name}, {name}, {i}, rate_, scale_);"
+            for name, i in position.items()
+        ),
+    ]
+    calls = [
+        f"""result = ode_{method}_tol(
+            derivatives, y, start, times, solver[2], solver[3], to_int(solver[4]),
+            {", ".join(["rate", "scale", *passed.values()])}
+        );"""
+        for method in methods
+    ]
+    lag, bioavailability = (
+        {position[name]: source for name, source in given.items()}
+        for given in (system.lag, system.bioavailability)
+    )
+    switches = dict(enumerate(system.switches, 1))
+    lines = "\n".join(body)
+    return f"""
+        vector derivatives(real t, vector y_, array[] real rate_, array[] int scale_{declared}) {{
+          {lines}
+          return result_;
+        }}
+
+        // solver holds the method, its relative and absolute tolerances, and its most steps.
+        array[] vector advance(
+          vector y, real start, array[] real times, array[] real rate, array[] int scale,
+          {_UNIT}, data array[] real solver
+        ) {{
+          array[size(times)] vector[{size}] result;
+          {_branches("solver[1]", calls)}
+          return result;
+        }}
+
+        {_array_function(system, "initial_states", _UNIT, size, dict(enumerate(system.initial.values(), 1)))}
+
+        {_array_function(system, "dose_lags", _UNIT, size, lag)}
+
+        {_array_function(system, "bioavailabilities", _UNIT, size, bioavailability, otherwise=1)}
+
+        {_array_function(system, "switch_times", _UNIT, len(switches), switches)}
+
+        int n_switch_times() {{
+          return {len(switches)};
+        }}
+        """
+
+
+def family_width(system: System) -> int:
+    """The most parameters that any outcome's family has."""
+    return max(map(len, system.outcomes))
+
+
+def _slots(system: System) -> dict[str, str]:
+    """Where each name's value is found among a function's arguments."""
+    vectors = {"theta_": system.estimated, "constants_": system.constants, "x_": system.initial}
+    return {name: f"{vector}[{i}]" for vector, names in vectors.items() for i, name in enumerate(names, 1)}
+
+
+def _definitions(system: System, needed: set[str]) -> list[str]:
+    return [
+        source.stan(system.quantities, f"real {name} = ", ";")
+        for name, source in system.definitions.items()
+        if name in needed
+    ]
+
+
+def _fill(system: System, cells: Mapping[int, Source]) -> str:
+    needed = system.needed_by(cells.values())
+    return "\n".join(
+        [
+            *(f"real {name} = {slot};" for name, slot in _slots(system).items() if name in needed),
+            *_definitions(system, needed),
+            *(source.stan(system.quantities, f"result_[{i}] = ", ";") for i, source in cells.items()),
+        ]
+    )
+
+
+def _array_function(
+    system: System, name: str, arguments: str, size: int, cells: Mapping[int, Source], otherwise: int = 0
+) -> str:
+    body = [
+        f"array[{size}] real result_ = rep_array({otherwise}.0, {size});",
+        _fill(system, cells),
+        "return result_;",
+    ]
+    return "\n".join([f"array[] real {name}({arguments}) {{", *filter(None, body), "}"])
+
+
+def _branches(selector: str, bodies: Sequence[str]) -> str:
+    if len(bodies) == 1:
+        return bodies[0]
+    return " else ".join(f"if ({selector} == {i}) {{\n{body}\n}}" for i, body in enumerate(bodies, 1))

@@ -1,0 +1,141 @@
+"""Solving at given parameter values, by the same compiled program that fits the model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, blocks
+from ..censoring import Censored
+from ..codegen.rows import encode
+from ..engine.options import FitOptions
+from ..errors import ModelError, suggest
+from ..parallel import map_in_threads
+from .declarations import finite_number
+from .functions import family_width
+from .program import Program
+from .schedule import Schedule
+from .system import System
+
+# What "auto" chooses between: the quickest of Stan's explicit methods, and one for stiff systems.
+EXPLICIT, STIFF = "ckrk", "bdf"
+_METHODS = ("auto", "rk45", "ckrk", "bdf", "adams")
+_CELLS_PER_RUN = 500_000
+
+
+@dataclass(frozen=True)
+class Solver:
+    """One of Stan's ODE solvers. In the user's own choice, "auto" and None leave it to the pilot."""
+
+    method: str = "auto"
+    rtol: float | None = None
+    atol: float | None = None
+    max_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.method not in _METHODS:
+            raise ModelError(f"There is no solver {self.method!r}. {suggest(self.method, _METHODS)}")
+        for name, kind, least in (("rtol", float, 0), ("atol", float, 0), ("max_steps", int, 0.99)):
+            if (value := getattr(self, name)) is not None:
+                if not least < finite_number(value, name) < 2**31:
+                    raise ModelError(f"{name} must be positive and below 2**31, not {value!r}.")
+                object.__setattr__(self, name, kind(value))
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """Those that the program must hold."""
+        return (EXPLICIT, STIFF) if self.method == "auto" else (self.method,)
+
+    def filled(self, method: str, rtol: float, atol: float, max_steps: int = 10_000) -> "Solver":
+        """This choice, with whatever it left open filled in."""
+        method = method if self.method == "auto" else self.method
+        return Solver(method, self.rtol or rtol, self.atol or atol, self.max_steps or max_steps)
+
+    def stan_row(self, program: Program) -> Floats:
+        return np.array(
+            [program.methods.index(self.method) + 1, self.rtol, self.atol, self.max_steps], dtype=float
+        )
+
+    def __str__(self) -> str:
+        settings = {"rtol": self.rtol, "atol": self.atol}
+        return ", ".join([self.method, *(f"{name} {value:.2g}" for name, value in settings.items() if value)])
+
+
+def outcome_data(
+    system: System, schedule: Schedule, outcomes: list[Censored] | None = None
+) -> dict[str, Any]:
+    """Stan's data for the outcomes, which are all missing unless given."""
+    missing = Censored(np.full(len(schedule.time), -np.inf), np.full(len(schedule.time), np.inf))
+    outcomes = outcomes or [missing] * len(system.observations)
+    encoded = [encode(one.family, sets) for one, sets in zip(system.observations, outcomes, strict=True)]
+    return {key: np.stack([part[key][schedule.order] for part in encoded]) for key in encoded[0]}
+
+
+def keep_flags(*kept: str) -> dict[str, int]:
+    """Stan's data that say which generated quantities to write."""
+    flags = {"log_lik": "keep_log_lik", "family": "keep_family", "quantity": "keep_quantities"}
+    return {flag: int(name in kept) for name, flag in flags.items()}
+
+
+def solve(
+    program: Program,
+    schedule: Schedule,
+    theta: Floats,
+    solver: Solver,
+    kept: tuple[str, ...],
+    outcomes: list[Censored] | None = None,
+    cores: int = 1,
+) -> dict[str, Floats]:
+    """The generated quantities `kept`, at values (sample, unit, parameter). They are NaN where the solver fails.
+
+    Their shapes are: `log_lik` (sample, observation); `family` (sample, outcome, row, family parameter);
+    `quantity` (sample, row, quantity).
+    """
+    system = program.system
+    data = schedule.stan_data(system) | outcome_data(system, schedule, outcomes) | keep_flags(*kept)
+    data |= _values_as_given(*theta.shape[1:]) | {"solver": solver.stan_row(program)}
+    sound = np.isfinite(theta).all(axis=(1, 2))
+    values = np.where(sound[:, None, None], theta, 1.0)
+
+    def run(block: slice) -> Mapping[str, Floats]:
+        with program.open(data, FitOptions(progress=False)) as runner:
+            return runner.generate({"unit_z": values[None, block]}).variables
+
+    parts = map_in_threads(run, blocks(len(theta), width(system, schedule), _CELLS_PER_RUN), cores)
+    results = {name: np.concatenate([part[name][0] for part in parts]) for name in kept}
+    for array in results.values():
+        array[~sound] = np.nan
+    return results
+
+
+def width(system: System, schedule: Schedule) -> int:
+    """About how many numbers one sample's solution has."""
+    return len(schedule.time) * (len(system.outcomes) * family_width(system) + len(system.quantities))
+
+
+def failures(solved: Floats) -> Any:
+    """The samples at which the solver gave up, which leaves every output unwritten."""
+    return np.isnan(solved.reshape(len(solved), -1)).all(axis=1)
+
+
+def family_values(system: System, family: Floats, outcome: int) -> dict[str, Floats]:
+    """One outcome's part of the generated `family`, by the parameters' names."""
+    return {name: family[..., outcome, :, i] for i, name in enumerate(system.outcomes[outcome])}
+
+
+def _values_as_given(units: int, count: int) -> dict[str, Any]:
+    """A hierarchy in which `unit_z` is theta itself: all unpooled, unbounded and not whitened."""
+    empty = "owner pair pair_shape grouped group prior_map H h centre factor"
+    none = "n_population n_coefficients n_pairs n_groups n_grouped"
+    return {
+        **dict.fromkeys(empty.split(), np.empty(0, dtype=int)),
+        **dict.fromkeys(none.split(), 0),
+        **dict.fromkeys(["bounds", "prior_bounds"], np.zeros((count, 3))),
+        **dict.fromkeys(["n_parameters", "n_varying", "n_unpooled"], count),
+        "X": np.empty((units, 0)),
+        "varying": np.arange(count) + 1,
+        "unpooled": np.tile([0.0, 1.0], (count, 1)),
+        "prior": np.zeros((count, 4)),
+        "form": 1,
+    }

@@ -1,0 +1,123 @@
+"""One posterior: a model's program with its data, in any of the sampler's coordinates."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..censoring import Censored
+from ..engine.options import FitOptions
+from ..engine.posterior import Draws
+from ..engine.runner import Runner, StanOutput
+from .beliefs import Beliefs
+from .hierarchy import Hierarchy
+from .program import Program
+from .solving import Solver, keep_flags, outcome_data, solve
+
+FORMS = ("whitened", "non-centred", "centred")
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """How Stan's parameters map to the model's. The posterior is the same whatever these are.
+
+    Attributes:
+        centre: The population vector is `centre + factor @ population_z`.
+        form: How effects are parameterised: one of `FORMS`.
+        H: With `h`, each unit's log-likelihood as a quadratic in eta. Only the whitened form has them.
+    """
+
+    centre: Floats
+    factor: Floats
+    form: str = "non-centred"
+    H: Floats = field(default_factory=lambda: np.empty(0))
+    h: Floats = field(default_factory=lambda: np.empty(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """All that fitting needs. `outcomes` are the data's, less any that are held out."""
+
+    program: Program
+    hierarchy: Hierarchy
+    beliefs: Beliefs
+    outcomes: list[Censored]
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Those of Stan's parameters, in the order of its unconstrained vector."""
+        h = self.hierarchy
+        return {
+            "population_z": (len(h.population_names),),
+            "group_z": (len(h.group_labels), len(h.grouped)),
+            "unit_z": (len(h.study.units), len(h.varying)),
+        }
+
+    @property
+    def size(self) -> int:
+        return int(sum(map(np.prod, self.shapes.values())))
+
+    def around(self, population: Floats) -> Coordinates:
+        """Non-centred coordinates in which a step of 1 is large for every parameter."""
+        return Coordinates(population, np.linalg.solve(self.beliefs.standardise, np.diag(self.beliefs.steps)))
+
+    def data(self, coordinates: Coordinates, solver: Solver, threads: int = 1) -> dict[str, Any]:
+        system, schedule = self.program.system, self.hierarchy.study.schedule
+        data = schedule.stan_data(system) | outcome_data(system, schedule, self.outcomes)
+        if threads > 1:  # a few tasks for each thread even out their work
+            data["units_per_task"] = -(-data["n_units"] // (3 * threads))
+        return {
+            **data,
+            **self.hierarchy.stan_data(),
+            **self.beliefs.stan_data(),
+            **keep_flags(),
+            **vars(coordinates),
+            "form": FORMS.index(coordinates.form),
+            "solver": solver.stan_row(self.program),
+        }
+
+    def open(
+        self, coordinates: Coordinates, solver: Solver, options: FitOptions
+    ) -> AbstractContextManager[Runner]:
+        return self.program.open(self.data(coordinates, solver, options.threads_per_chain or 1), options)
+
+    def solve(self, eta: Floats, solver: Solver, *kept: str) -> dict[str, Floats]:
+        """Generated quantities of the fitted rows at `eta`, of shape (sample, unit, parameter)."""
+        theta = self.hierarchy.natural(eta)
+        return solve(self.program, self.hierarchy.study.schedule, theta, solver, kept, self.outcomes)
+
+    def centred(self, draws: Draws) -> tuple[Coordinates, Floats]:
+        """Coordinates in which Stan's parameters are the model's own, and the draws in them."""
+        population, group_effects, own = self.hierarchy.parts(draws)
+        points = np.hstack([part.reshape(draws.size, -1) for part in (population, group_effects, own)])
+        count = population.shape[1]
+        return Coordinates(np.zeros(count), np.eye(count), "centred"), points
+
+    def split(self, point: Floats) -> dict[str, Floats]:
+        """Stan's parameters by name, from its unconstrained vector."""
+        ends = np.cumsum([np.prod(shape) for shape in self.shapes.values()])
+        parts = zip(self.shapes.items(), np.split(point, ends[:-1]), strict=True)
+        return {name: values.reshape(shape) for (name, shape), values in parts if values.size}
+
+    def join(self, output: StanOutput) -> Floats:
+        """Stan's unconstrained vectors, of shape (chain, draw, size)."""
+        shape = output.variables["eta"].shape[:2]
+        parts = [
+            output.variables[name].reshape(*shape, -1) for name in self.shapes if name in output.variables
+        ]
+        return np.concatenate(parts, axis=-1)
+
+    def read(self, output: StanOutput) -> tuple[Floats, Floats, Floats]:
+        """The population vector, the groups' effects and eta. Stan writes nothing of an empty variable."""
+        eta = output.variables["eta"]
+        population = output.variables.get("population", np.empty((*eta.shape[:2], 0)))
+        return (
+            population,
+            output.variables.get("group_effect", eta[:, :, :0])[..., self.hierarchy.grouped],
+            eta,
+        )
+
+    def draws(self, output: StanOutput) -> Draws:
+        return self.hierarchy.draws(*self.read(output))

@@ -1,0 +1,194 @@
+"""States, derived quantities and outcomes over time, with their intervals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, blocks
+from ..censoring import as_frame, numbers
+from ..engine.posterior import Draws
+from ..errors import DataError, ModelError, StancensWarning, suggest, warn
+from ..results.model import Response
+from ..results.summary import tail_probabilities
+from .effects import unit_values
+from .predictor import Predictor
+from .schedule import Schedule
+from .solving import failures, family_values
+from .study import Cohort, Study
+from .system import System
+from .units import label_text
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+UnitChoice = str | Sequence[Any] | pd.DataFrame | None
+_REPLICATES = 4000
+_PLOTTED_SAMPLES, _PLOTTED_TIMES, _MOST_PLOTTED_UNITS = 200, 121, 48
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """Solutions on a grid of shape (unit, time).
+
+    Attributes:
+        quantity: The states and derived quantities: (sample, row, quantity).
+        family: The outcomes' family parameters: (sample, outcome, row, parameter).
+    """
+
+    system: System
+    quantity: Floats
+    family: Floats
+
+    @classmethod
+    def solve(cls, predictor: Predictor, schedule: Schedule, theta: Floats) -> "Curves":
+        system = predictor.target.program.system
+        solved = predictor.solve(schedule, theta, "family", *["quantity"] * bool(system.quantities))
+        return cls(system, solved.get("quantity", solved["family"][:, 0, :, :0]), solved["family"])
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """What each curve is, by name. An outcome's curve is its median."""
+        kinds = {
+            name: "state" if name in self.system.states else "derived" for name in self.system.quantities
+        }
+        for observation in self.system.observations:
+            name = observation.left_side.name
+            while name in kinds:
+                name += " (outcome)"
+            kinds[name] = "outcome"
+        return kinds
+
+    def values(self) -> Floats:
+        """Shape (sample, row, curve)."""
+        medians = [
+            one.family.quantile(0.5, **family_values(self.system, self.family, o))
+            for o, one in enumerate(self.system.observations)
+        ]
+        return np.concatenate([self.quantity, np.stack(medians, axis=-1)], axis=-1)
+
+    def bands(self, prob: float) -> Floats:
+        """Median, credible ends and predictive ends: (5, row, curve). Only outcomes have the last two."""
+        tails, solved = tail_probabilities(prob), ~failures(self.family)
+        credible = np.quantile(self.values()[solved], [0.5, *tails], axis=0)
+        predictive, family = np.full((2, *credible.shape[1:]), np.nan), self.family[solved]
+        # Evenly spread errors, the same at every time, give smooth ends from few draws.
+        count = len(family) * -(-_REPLICATES // len(family))
+        p = np.random.default_rng(0).permutation((np.arange(count) + 0.5) / count).reshape(-1, len(family), 1)
+        for o, one in enumerate(self.system.observations):
+            for rows in blocks(family.shape[2], count):
+                replicates = one.family.quantile(p, **family_values(self.system, family[:, :, rows], o))
+                predictive[:, rows, len(self.system.quantities) + o] = np.quantile(
+                    replicates, tails, axis=(0, 1)
+                )
+        return np.concatenate([credible, predictive])
+
+
+def trajectories(
+    predictor: Predictor,
+    draws: Draws,
+    times: Any,
+    units: UnitChoice,
+    constants: Mapping[str, Any],
+    doses: Any,
+    prob: float,
+    as_draws: bool,
+) -> "pd.DataFrame | xr.DataArray":
+    hierarchy = predictor.target.hierarchy
+    study = hierarchy.study
+    tail_probabilities(prob)
+    times = study.times(as_frame({study.time: numbers(times, "times")}))
+    cohort, groups = _choose(study, units)
+    cohort = study.with_constants(cohort, constants)
+    count = len(cohort.labels)
+    schedule = study.rows(cohort, np.repeat(np.arange(count), len(times)), np.tile(times, count), doses)
+    curves = Curves.solve(predictor, schedule, unit_values(hierarchy, draws, cohort, groups))
+    axes = {"unit": pd.Index(cohort.shown), "time": times, "name": list(curves.kinds)}
+    if as_draws:
+        import xarray as xr
+
+        values = curves.values().reshape(*draws.shape, count, len(times), -1)
+        return xr.DataArray(
+            values, dims=("chain", "draw", *axes), coords={k: np.asarray(v) for k, v in axes.items()}
+        )
+    table = pd.MultiIndex.from_product(list(axes.values()), names=list(axes)).to_frame(index=False)
+    columns = ("estimate", "lower", "upper", "predictive_lower", "predictive_upper")
+    bands = dict(zip(columns, curves.bands(prob).reshape(5, -1), strict=True))
+    return table.assign(kind=table["name"].map(curves.kinds), **bands)
+
+
+def plot_units(
+    predictor: Predictor,
+    responses: Sequence[Response],
+    draws: Draws,
+    units: Sequence[Any] | None,
+    states: Sequence[str] | bool,
+    log: bool | None,
+    prob: float | None,
+) -> "Figure":
+    """Fitted units' curves over their data. With no `prob`, there are no bands."""
+    from ..plots.trajectories import Panel, plot_panels
+
+    hierarchy, system = predictor.target.hierarchy, predictor.target.program.system
+    study = hierarchy.study
+    shown = list(system.states if states is True else [states] if isinstance(states, str) else states or ())
+    for name in set(shown) - set(system.quantities):
+        raise ModelError(f"states: the model has no state {name!r}. {suggest(name, system.quantities)}")
+    at = _positions(study, study.units.labels[:_MOST_PLOTTED_UNITS] if units is None else units)
+    if units is None and len(at) < len(study.units):
+        warn(
+            f"Only the first {len(at)} of {len(study.units)} units are drawn. Choose with units=.",
+            StancensWarning,
+        )
+    fitted = study.schedule
+    rows = [np.flatnonzero(fitted.unit == u) for u in at]
+    times = np.linspace(study.t0, [fitted.time[own].max() for own in rows], _PLOTTED_TIMES, axis=1)
+    theta = unit_values(hierarchy, thinned(draws, _PLOTTED_SAMPLES), study.cohort.take(at))
+    bands = (
+        Curves.solve(predictor, fitted.on_grid(at, times), theta)
+        .bands(prob or 0.5)
+        .reshape(5, *times.shape, -1)
+    )
+    panels = [
+        Panel(
+            title="" if study.unit is None else f"{study.unit} {study.units.labels[u]}",
+            times=times[i],
+            bands=bands[:, i, :, len(system.quantities) + o],
+            states={name: bands[:3, i, :, system.quantities.index(name)] for name in shown if o == 0},
+            row_times=fitted.time[rows[i]],
+            outcome=response.observed.outcome[rows[i]],
+            response=o,
+        )
+        for i, u in enumerate(at)
+        for o, response in enumerate(responses)
+    ]
+    return plot_panels(panels, responses, str(study.time), log, prob)
+
+
+def thinned(draws: Draws, most: int | None) -> Draws:
+    """About `most` of the draws, evenly spaced in each chain, without their hidden arrays."""
+    if most is not None and (not isinstance(most, int) or most < 1):
+        raise ModelError(f"samples must be a whole number of at least 1, or None for all, not {most!r}.")
+    return Draws(draws.names, draws.values[:, :: -(-draws.size // (most or draws.size))])
+
+
+def _choose(study: Study, units: UnitChoice) -> tuple[Cohort, str]:
+    """The units asked for, and what to do about their effects."""
+    if units is None:
+        return study.cohort, "known"
+    if isinstance(units, str) and units in ("typical", "new"):
+        return study.typical(units), "population" if units == "typical" else "new"
+    if hasattr(units, "columns") or isinstance(units, Mapping):
+        return study.read(as_frame(units))[0], "new"
+    return study.cohort.take(_positions(study, units)), "known"
+
+
+def _positions(study: Study, units: Any) -> list[int]:
+    position = {label: u for u, label in enumerate(study.units.labels)}
+    labels = [label_text(label) for label in (units if pd.api.types.is_list_like(units) else [units])]
+    for label in [label for label in labels if label not in position] if labels else [""]:
+        raise DataError(f"units: there is no fitted unit {label!r}. {suggest(label, position)}")
+    return [position[label] for label in labels]
