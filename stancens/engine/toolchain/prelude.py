@@ -9,7 +9,7 @@ _RARE = re.compile(
     r"bessel|lambert|owens|von_mises|skew_|wiener|hcubature|integrate_1d"
     r"|(?<![a-z])(ode|dae)(?![a-z])|cvodes|idas|kinsol|algebra|solve_(newton|powell)|map_rect"
     r"|fft|complex_schur|eigen(values|vectors|decompose)|svd|singular_values|matrix_exp"
-    r"|gp_|csr_|hmm_|wishart|gaussian_dlm|generalized_inverse|pareto|rayleigh|frechet|exp_mod"
+    r"|gp_|hmm_|wishart|gaussian_dlm|generalized_inverse|pareto|rayleigh|frechet|exp_mod"
     r"|neg_binomial|beta_binomial|ordered_(logistic|probit)|categorical|multinomial|multi_student"
 )
 
