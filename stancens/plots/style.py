@@ -1,12 +1,15 @@
-"""What all figures share: their frame, colours, censoring markers, and the rule that users' text stays text."""
+"""What all figures share: frame, colours, censoring markers, and the rule that users' text stays text."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from ..arrays import Floats
 from ..censoring import EXACT, INTERVAL, LEFT, RIGHT, Censored
@@ -16,12 +19,19 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 DATA_COLOUR = "#222222"
 _MARKERS = {EXACT: ("o", "exact"), LEFT: ("v", "left-censored"), RIGHT: ("^", "right-censored")}
 _MOST_VECTOR_MARKS = 2000
+_LONGEST_LABEL = 60
 
 
 def plain(text: object) -> str:
     """Text that matplotlib shows as it is: `$` starts no formula, and a leading `_` hides no legend entry."""
     escaped = str(text).replace("$", r"\$")
     return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def shorten(text: str) -> str:
+    """A label that leaves room for the plot. Its two ends are kept, as they tell similar labels apart."""
+    half = _LONGEST_LABEL // 2
+    return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def panels(
@@ -64,13 +74,53 @@ def draw_outcomes(ax: Axes, x: Floats, outcome: Censored, colour: str = DATA_COL
         ax.vlines(x[rows], outcome.lower[rows], outcome.upper[rows], lw=1.2, label="interval", **common)
 
 
+def mark_censored(ax: Axes, x: Floats, y: Floats, code: int, colour: str) -> None:
+    """The marker of left- or right-censored rows, at any points."""
+    marker, label = _MARKERS[code]
+    if len(x):
+        ax.plot(x, y, marker, ms=4.0, mfc="none", mew=0.7, color=colour, label=label, zorder=3)
+
+
+def draw_band(ax: Axes, x: Floats, table: pd.DataFrame, colour: str, label: str | None) -> None:
+    """A line at the table's `estimate`, in a band from `lower` to `upper`."""
+    ax.fill_between(x, table["lower"], table["upper"], color=colour, alpha=0.22, lw=0, zorder=3.5)
+    ax.plot(x, table["estimate"], color=colour, lw=1.8, label=label, zorder=4)
+
+
+def log_axis(ax: Axes, which: Literal["x", "y"]) -> None:
+    """A logarithmic axis with plain numbers on it."""
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    low, high = np.log10(axis.get_view_interval())
+    if high - low < 1:
+        axis.set_major_locator(ticker.MaxNLocator(6))
+    elif high - low < 3:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    if low > -5 and high < 6:
+        axis.set_major_formatter("{x:,g}")
+        axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def add_key(ax: Axes, label: str, **style: Any) -> None:
+    """A legend entry for a kind of line."""
+    ax.plot([], [], label=label, **style)
+
+
 def add_legend(figure: Figure) -> None:
-    """One legend under all panels, with each label once."""
+    """One legend under all panels, with each label once. The data's marks are neutral, and come last."""
     entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    across = max(1, int(figure.get_figwidth() / 1.7))
+    for marker, label in (*_MARKERS.values(), ("|", "interval")):
+        if entries.pop(label, None) is not None:
+            size, fill = {"o": (3.2, DATA_COLOUR), "|": (9.0, "none")}.get(marker, (5.0, "none"))
+            entries[label] = Line2D(
+                [], [], ls="", marker=marker, ms=size, mfc=fill, mew=0.8, color=DATA_COLOUR
+            )
+    inches = [0.6 + 0.068 * len(label) for label in entries]
+    width = figure.get_figwidth()
+    across = max(1, len(entries) if sum(inches) < width else int(width / max(inches)))
     figure.legend(
         entries.values(), entries, loc="outside lower center", ncols=across, frameon=False, fontsize="small"
     )
