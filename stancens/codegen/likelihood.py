@@ -54,9 +54,10 @@ class Likelihood:
         if shape and shape.fixed is not None:
             data += f"\nreal {shape.name};"
         data += "\nint<lower=0, upper=1> with_log_lik;"
+        files = ["rows", *["cure"] * self._cured, *["triangle"] * self._collapses]
         return [
             *row_functions(self.family),
-            *map(library, ["rows", "cure"][: 1 + self._cured]),
+            *map(library, files),
             Fragment(data=data),
         ]
 
@@ -88,6 +89,10 @@ class Likelihood:
         return values
 
     @property
+    def _collapses(self) -> bool:
+        return self.linear and self.family.error.name == "normal"
+
+    @property
     def _cured(self) -> bool:
         return "cure" in self.family.parameters
 
@@ -116,11 +121,10 @@ class Likelihood:
             model.append(f"vector[size({rows})] z{end} = {residual};")
             residuals.append(f"z{end}")
         total = call(f"{error}_sum_log_{function}", f"{', '.join(residuals)}, {rows}_weight{self._shape}")
-        if code == EXACT and error == "normal" and self.linear:
+        if code == EXACT and self._collapses:
             data += [
                 "// Exact normal rows collapse to one small triangle, so they cost nothing per row.",
-                "matrix[min(size(exact), mu_K + 1), mu_K + 1] R;",
-                "if (size(exact) > 0) {\nR = qr_thin_R(diag_pre_multiply(sqrt(exact_weight), exact_A));\n}",
+                "matrix[mu_K + 1, mu_K + 1] R = triangle_of(diag_pre_multiply(sqrt(exact_weight), exact_A));",
             ]
             model, total = [], "-0.5 * dot_self(R * w)"
         sign = "-" if prefix else ""

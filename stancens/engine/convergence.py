@@ -36,7 +36,8 @@ def convergence(values: Floats) -> Convergence:
 def _diagnose(values: Floats) -> Convergence:
     half = values.shape[2] // 2
     split = np.concatenate([values[:, :, :half], values[:, :, -half:]], axis=1)
-    low, median, high = np.quantile(split, [0.05, 0.5, 0.95], axis=(1, 2), keepdims=True)
+    low, high = np.quantile(values, [0.05, 0.95], axis=(1, 2), keepdims=True)
+    median = np.median(split, axis=(1, 2), keepdims=True)
     scores = _normal_scores(split)
     return Convergence(
         _ess(scores),

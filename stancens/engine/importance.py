@@ -1,4 +1,4 @@
-"""Pareto-smoothed importance weights, which correct and check an approximation.
+"""Pareto-smoothed importance weights, which correct and check an approximation, and give LOO.
 
 Written here for the reason given in convergence.py, and held to ArviZ's by a test.
 """
@@ -49,25 +49,36 @@ def smoothed_weights(log_ratios: Floats) -> Weights:
     length = int(np.ceil(min(size / 5, 3 * np.sqrt(size))))
     if length < 5 or np.isfinite(log_ratios).sum() <= length:
         return Weights(np.full(size, 1 / size), np.inf)
-    weights = np.exp(log_ratios - log_ratios.max())
-    order = np.argsort(weights)
-    tail, cutoff = order[-length:], weights[order[-length - 1]]
-    if cutoff > 1 - 1e-6:  # the approximation is exact, and the tail is rounding error
-        return Weights(weights / weights.sum(), 0.0)
+    weights, pareto_k = pareto_smooth(log_ratios[None], length)
+    return Weights(weights[0], float(pareto_k[0]))
+
+
+def pareto_smooth(log_ratios: Floats, length: int) -> tuple[Floats, Floats]:
+    """Each row's normalised weights, with the largest `length` smoothed; and each row's Pareto k."""
+    weights = np.exp(log_ratios - log_ratios.max(axis=1, keepdims=True))
+    row = np.arange(len(weights))[:, None]
+    top = np.argpartition(weights, -length - 1, axis=1)[:, -length - 1 :]
+    top = top[row, np.argsort(weights[row, top], axis=1)]
+    cutoff, tail = weights[row, top[:, :1]], weights[row, top[:, 1:]]
+    above = 1 - (np.arange(length) + 0.5) / length
     with np.errstate(all="ignore"):
-        k, scale = _fit_generalised_pareto(weights[tail] - cutoff)
-    if np.isfinite(k):
-        above = 1 - (np.arange(length) + 0.5) / length
-        weights[tail] = np.minimum(cutoff - scale * special.boxcox(above, -k), 1)
-    return Weights(weights / weights.sum(), k if np.isfinite(k) else np.inf)
+        k, scale = _fit_generalised_pareto(tail - cutoff)
+        smoothed = np.minimum(cutoff - scale * special.boxcox(above, -k), 1)
+    flat = cutoff > 1 - 1e-6  # the weights are equal, and the tail is rounding error
+    weights[row, top[:, 1:]] = np.where(np.isfinite(k) & ~flat, smoothed, tail)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return weights, np.select([flat, np.isfinite(k)], [0.0, k], np.inf)[:, 0]
 
 
-def _fit_generalised_pareto(excess: Floats) -> tuple[float, float]:
-    """Zhang and Stephens's (2009) estimate from sorted values, with k drawn slightly towards 0.5."""
-    n = len(excess)
+def _fit_generalised_pareto(excess: Floats) -> tuple[Floats, Floats]:
+    """Zhang and Stephens's (2009) estimate from each sorted row, with k drawn slightly towards 0.5."""
+    n = excess.shape[1]
     m = 30 + int(np.sqrt(n))
-    grid = 1 / excess[-1] + (1 - np.sqrt(m / (np.arange(m) + 0.5))) / (3 * excess[int(n / 4 + 0.5) - 1])
-    shapes = np.log1p(-grid[:, None] * excess).mean(axis=1)
-    slope = special.softmax(n * (np.log(-grid / shapes) - shapes - 1)) @ grid
-    k = np.log1p(-slope * excess).mean()
-    return float((n * k + 5) / (n + 10)), float(-k / slope)
+    quartile = excess[:, [int(n / 4 + 0.5) - 1]]
+    grid = 1 / excess[:, -1:] + (1 - np.sqrt(m / (np.arange(m) + 0.5))) / (3 * quartile)
+    terms = -grid[:, :, None] * excess[:, None, :]
+    shapes = np.log1p(terms, out=terms).mean(axis=2)
+    support = special.softmax(n * (np.log(-grid / shapes) - shapes - 1), axis=1)
+    slope = (support * grid).sum(axis=1, keepdims=True)
+    k = np.log1p(-slope * excess).mean(axis=1, keepdims=True)
+    return (n * k + 5) / (n + 10), -k / slope

@@ -58,19 +58,21 @@ class Runner:
         threads = min(options.cores, options.chains * (options.threads_per_chain or 1))
         iterations = warmup + options.draws
         refresh = max(1, iterations // 50)
-        with self._progress(label, options.chains * iterations, refresh) as on_line:
-            with self._run(threads, on_line, stream) as common:
-                fit = self._model.sample(
-                    chains=options.chains,
-                    parallel_chains=min(options.chains, options.cores),
-                    iter_warmup=warmup,
-                    iter_sampling=options.draws,
-                    refresh=refresh,
-                    show_progress=False,
-                    **common,
-                    **settings,
-                )
-                return _read_output(fit.csv_files, options.draws)
+        with (
+            self._progress(label, options.chains * iterations, refresh) as on_line,
+            self._run(threads, on_line, stream) as common,
+        ):
+            fit = self._model.sample(
+                chains=options.chains,
+                parallel_chains=min(options.chains, options.cores),
+                iter_warmup=warmup,
+                iter_sampling=options.draws,
+                refresh=refresh,
+                show_progress=False,
+                **common,
+                **settings,
+            )
+            return _read_output(fit.csv_files, options.draws)
 
     def optimize(self, inits: Values, **settings: Any) -> StanOutput:
         """The best point that the optimiser reached, converged or not, as one draw."""
@@ -162,7 +164,7 @@ class Runner:
 
 @contextmanager
 def open_runner(code: str, data: Values, options: FitOptions, optimize: bool = True) -> Iterator[Runner]:
-    """Compile `code` if it is not cached, and keep the run's files until the block ends. Data must be finite."""
+    """Compile `code` if it is not cached, and keep the run's files until the end. Data must be finite."""
     executable = compile_program(
         code, threads=(options.threads_per_chain or 1) > 1, optimize=optimize, progress=options.progress
     )

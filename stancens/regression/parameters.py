@@ -12,7 +12,7 @@ from ..arrays import Floats
 from ..engine.posterior import Draws
 from ..errors import DataError, ModelError, suggest
 from ..families import Family
-from ..priors import LKJ, Beta, HalfStudentT, Prior, PriorChoice, read_priors
+from ..priors import LKJ, Beta, Flat, HalfStudentT, Prior, PriorChoice, read_priors
 from .basis import Basis
 from .component import Component
 from .effects import Effect
@@ -49,6 +49,9 @@ class Parameters:
             positive |= {name: True for effect in plain.effects for name in effect.priors}
         special = {name: type(prior) for name, prior in plain.priors.items() if isinstance(prior, Beta | LKJ)}
         given = read_priors(priors, positive, special)
+        for name in (name for effect in plain.effects for name in effect.priors):
+            if isinstance(given.get(name), Flat):
+                raise ModelError(f"With a flat prior on {name!r} there is no posterior. Give a proper one.")
         return cls(tuple(part.with_priors(given) for part in plain.components), given)
 
     @property

@@ -13,9 +13,8 @@ from scipy import sparse
 from ...arrays import Floats
 from ...codegen.program import Fragment, fast_vector, library
 from ...engine.posterior import Draws
-from ...errors import ModelError
 from ...formulas import Design
-from ...priors import Flat, Prior, stan_rows
+from ...priors import Prior, stan_rows
 from ..component import RowValues
 
 
@@ -98,12 +97,7 @@ class Effect(ABC):
 
     @cached_property
     def priors(self) -> dict[str, Prior]:
-        priors = {name: self.setting.given.get(name, prior) for name, prior in self.default_priors().items()}
-        for name in (name for name, prior in priors.items() if isinstance(prior, Flat)):
-            raise ModelError(
-                f"With a flat prior on {name!r} there is no posterior. Give it a wide HalfNormal."
-            )
-        return priors
+        return {name: self.setting.given.get(name, prior) for name, prior in self.default_priors().items()}
 
     @property
     def sd_priors(self) -> list[Prior]:

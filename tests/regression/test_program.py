@@ -1,0 +1,111 @@
+"""The model block, the generated `log_lik` and the NumPy twin are one likelihood."""
+
+import cmdstanpy
+import numpy as np
+import pytest
+from regression_data import TOBIT, every_kind, tobit
+
+import stancens as sc
+from stancens.engine.options import FitOptions
+from stancens.engine.runner import open_runner
+from stancens.engine.toolchain import compile_program
+from stancens.families import FAMILIES
+from stancens.regression.density import LogPosterior
+
+FORMULA = "interval(lower, upper) ~ x + arm + offset(shift)"
+WINDOW = {"truncation": ("entry", "exit")}
+STRUCTURES = {name: {"family": name, **WINDOW} for name in FAMILIES} | {
+    "fixed nu": {"family": sc.StudentT(nu=4)},
+    "sigma formula": {"family": "weibull", "sigma": "z"},
+    "cure": {"family": "weibull", "cure": "1", "priors": {"cure": sc.priors.Beta(2, 3)}, **WINDOW},
+    "cure formula": {"family": "weibull", "cure": "arm"},
+}
+QUIET = FitOptions(progress=False)
+
+
+def assert_stan_equals_twin(model, points):
+    parameters, observed = model._parameters, model.responses[0].observed
+    twin = LogPosterior(model.family, parameters, observed, cores=1)
+    with open_runner(model.stan_code, model.stan_data, QUIET) as runner:
+        density, gradients = runner.log_density(points)
+    draws = parameters.draws(points[None])
+    generated = model.stan_log_lik(draws)[0]
+    window = (observed.window.lower, observed.window.upper)
+    rows = model.family.log_lik(
+        observed.outcome.lower, observed.outcome.upper, window, **model.row_parameters(draws)(slice(None))
+    )
+    np.testing.assert_allclose(generated, rows, rtol=1e-7, atol=1e-7)
+    prior = sum(part.log_prior(own, True) for part, own in parameters.split(points))
+    by_row = generated @ observed.weights + prior
+    np.testing.assert_allclose(density - (density[0] - by_row[0]), by_row, rtol=1e-7, atol=1e-6)
+    np.testing.assert_allclose(twin(points), by_row, rtol=1e-7)
+    step = 1e-6 * np.eye(points.shape[1])
+    for point, gradient in zip(points, gradients, strict=True):
+        slope = (twin(point + step) - twin(point - step)) / 2e-6
+        np.testing.assert_allclose(gradient, slope, rtol=1e-5, atol=1e-5 * np.abs(slope).max())
+
+
+@pytest.mark.parametrize("structure", STRUCTURES)
+def test_model_block_equals_the_rows(structure):
+    model = sc.Regression(FORMULA, every_kind(), weights="count", **STRUCTURES[structure])
+    points = np.random.default_rng(1).normal(0, 0.3, (4, len(model.parameter_names)))
+    assert_stan_equals_twin(model, points)
+
+
+@pytest.mark.parametrize("distance", [40, -40, 300, -300])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_model_block_equals_the_rows_in_far_tails(name, distance):
+    model = sc.Regression(FORMULA, every_kind(), name, weights="count", **WINDOW)
+    parameters = model._parameters
+    near = {"Intercept": 0.5, "x": 0.3, "arm[T.drug]": 0, "sigma": 1, "nu": 5, "shape": 2, "q": 0.05}
+    near = {key: near[key] for key in model.parameter_names}
+    origin = np.zeros(len(near))
+    points = [parameters.with_values(origin, near | moved) for moved in ({}, {"Intercept": distance})]
+    assert_stan_equals_twin(model, np.array(points))
+
+
+@pytest.mark.parametrize(
+    "priors",
+    [
+        "flat",
+        {
+            "Intercept": sc.priors.Cauchy(1, 2),
+            "x": sc.priors.StudentT(3, 0, 1),
+            "sigma": sc.priors.Gamma(2, 1),
+        },
+        {"x": "flat", "sigma": sc.priors.LogNormal(0, 1)},
+    ],
+)
+def test_priors_are_data_and_agree_with_the_twin(priors):
+    model = sc.Regression(TOBIT + "x + z", tobit(), priors=priors)
+    assert model.stan_code == sc.Regression(TOBIT + "1", tobit()).stan_code
+    assert_stan_equals_twin(model, np.random.default_rng(2).normal(0, 0.3, (3, 4)))
+
+
+def test_fewer_exact_rows_than_columns():
+    data = tobit(30)
+    data.loc[data.index[data["code"] == 0][2:], "code"] = 1
+    assert_stan_equals_twin(
+        sc.Regression(TOBIT + "x + z", data), np.random.default_rng(3).normal(size=(3, 4))
+    )
+
+
+def test_the_code_holds_nothing_of_the_data():
+    hostile = "x; } reject(1); // é"
+    data = tobit(50).rename(columns={"x": hostile}).assign(count=2)
+    model = sc.Regression(f"limits(y, left=0) ~ `{hostile}` * arm + offset(z)", data, weights="count")
+    assert model.stan_code == sc.Regression(TOBIT + "x", tobit()).stan_code
+
+
+def test_the_program_runs_alone_with_its_data(tmp_path):
+    model = sc.Regression(TOBIT + "x + z", tobit())
+    alone = cmdstanpy.CmdStanModel(exe_file=compile_program(model.stan_code, progress=False))
+    run = alone.sample(model.stan_data, chains=1, seed=1, output_dir=tmp_path, show_progress=False)
+    ours = model.fit(seed=1, progress=False)
+    summary = ours.summary()[:3]
+    assert (
+        np.abs(run.stan_variable("mu_coefficients").mean(axis=0) - summary["mean"]) < 0.2 * summary["sd"]
+    ).all()
+    np.testing.assert_allclose(
+        run.stan_variable("log_lik").mean(axis=0), ours.log_lik().mean(["chain", "draw"]), atol=0.05
+    )
