@@ -16,19 +16,18 @@ from ..memory import require_memory
 from ..results.labelled import (
     SAMPLE_DIMS,
     by_sample_and_row,
-    parameter_dataset,
+    draw_groups,
+    draws_group_name,
     row_coords,
     sample_coords,
-    stats_dataset,
     variable_name,
 )
 from ..results.log_lik import Likelihood, counted, describe_observations, likelihoods, log_lik_table
 from ..results.model import Model
-from .recorders import recorded_value, recorder
+from .recorders import observed_values, recorded_value, recorder
 
 _MOST_EXTRA_COPIES = 20_000
 _ROUNDING = 1e-12
-_STATUS = "For ArviZ's plot_ppc_censored: 1 where the observed value is to be compared as it stands."
 
 
 def to_arviz(model: Model, posterior: Posterior, seed: int, pointwise: bool, latent: bool) -> Any:
@@ -54,7 +53,9 @@ def to_arviz(model: Model, posterior: Posterior, seed: int, pointwise: bool, lat
             if posterior.diagnostics.method not in ("map", "prior"):
                 groups["log_likelihood"] = _log_likelihood(parts, rows, posterior)
             replicates = _replicates(parts, rows, seed, latent, posterior)
-            groups[f"{_kind(posterior)}_predictive"] = replicates.assign_coords(sample_coords(draws))
+            groups[f"{draws_group_name(posterior.diagnostics)}_predictive"] = replicates.assign_coords(
+                sample_coords(draws)
+            )
         except ModelError as error:
             attrs["left_out"] = f"The log-likelihood and replicates are left out. {error}"
             warn(attrs["left_out"], StancensWarning)
@@ -66,16 +67,6 @@ def to_arviz(model: Model, posterior: Posterior, seed: int, pointwise: bool, lat
     return (
         arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xr.DataTree.from_dict(groups)
     )
-
-
-def draw_groups(posterior: Posterior) -> dict[str, xr.Dataset]:
-    """The parameters and the sampler's statistics."""
-    groups = {_kind(posterior): parameter_dataset(posterior.draws)}
-    return groups | ({"sample_stats": stats_dataset(posterior.draws)} if posterior.draws.stats else {})
-
-
-def _kind(posterior: Posterior) -> str:
-    return "prior" if posterior.diagnostics.method == "prior" else "posterior"
 
 
 def _suits_kaplan_meier(part: Likelihood) -> bool:
@@ -164,8 +155,9 @@ def _data_groups(
     for (name, dim), part, chosen in zip(_names(observed), observed, rows, strict=True):
         outcome = part.outcome[chosen]
         coords |= _coords([part], [chosen], dim)
-        values[name] = (dim, recorded_value(outcome.lower, outcome.upper))
-        facts[name] = (dim, 1 * ((outcome.code == EXACT) | (not latent)), {"description": _STATUS})
+        values[name] = (dim, observed_values(outcome))
+        if latent:  # where plot_ppc_censored looks for the events
+            facts[name] = (dim, 1 * (outcome.code == EXACT))
         for fact in ("code", "lower", "upper"):
-            facts[f"{name}_{fact}"] = (dim, getattr(outcome, fact), {})
+            facts[f"{name}_{fact}"] = (dim, getattr(outcome, fact))
     return {"observed_data": xr.Dataset(values, coords), "constant_data": xr.Dataset(facts, coords)}

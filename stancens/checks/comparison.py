@@ -60,8 +60,8 @@ def _scores(fits: Mapping[str, Any]) -> dict[str, Score]:
     for name in others:
         if difference := _difference(outcomes[first], outcomes[name]):
             raise DataError(
-                f"{first!r} and {name!r} cannot be compared: {difference}. Fit both to the same rows in the same "
-                "order, and change the family rather than transform the outcome."
+                f"{first!r} and {name!r} cannot be compared: {difference}. Fit both to the same rows "
+                "in the same order, and change the family rather than transform the outcome."
             )
     scores = {name: fit if isinstance(fit, Score) else fit.loo() for name, fit in fits.items()}
     for name in others:

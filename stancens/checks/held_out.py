@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Integers
-from ..censoring import column, refuse_rows
 from ..engine.options import FitOptions
 from ..engine.posterior import Posterior
 from ..errors import ConvergenceWarning, DataError, ModelError, warn
@@ -16,8 +15,7 @@ from ..results.log_lik import Likelihood, Mask, likelihoods, reduce_log_lik, spl
 from ..results.model import Model
 from .refits import run_fits
 from .score import Score, counted_observations, log_mean_exp, refuse_non_finite
-
-Labels = str | Sequence[object] | pd.Series
+from .subsets import Labels, row_labels
 
 
 def require_posterior(posterior: Posterior, what: str) -> None:
@@ -80,37 +78,13 @@ def kfold(
 def refit_without(
     model: Model, options: FitOptions, sets: Sequence[Integers], executor: Executor | None
 ) -> tuple[Floats, tuple[str, ...]]:
-    """Each set of observations, in increasing order, scored by a fit without it; and any doubt about the fits."""
+    """Each sorted set of observations, scored by a fit without it; and any doubt about those fits."""
     results = run_fits(partial(_score_without, model), sets, options, executor, "Refitting")
     failed = [problems for _, problems in results if problems]
     doubts = (f"{len(failed)} of {len(sets)} refits failed a diagnostic. {failed[0][0]}",) if failed else ()
     for doubt in doubts:
         warn(doubt, ConvergenceWarning)
     return np.concatenate([scores for scores, _ in results]), doubts
-
-
-def row_labels(model: Model, by: Labels) -> pd.Series:
-    """A label for each row of the model's data, from a column's name or from the labels themselves."""
-    data = model.data
-    if isinstance(by, str):
-        try:
-            labels = column(data, by)
-        except DataError as error:
-            raise DataError(
-                f"{error} A fit keeps only the columns that its model uses; for another, pass by=data[{by!r}]."
-            ) from None
-    else:
-        labels = by if isinstance(by, pd.Series) else pd.Series(by if np.ndim(by) == 1 else [], name="group")
-        if isinstance(by, pd.Series) and not by.index.equals(data.index):
-            if not (by.index.is_unique and data.index.isin(by.index).all()):
-                raise DataError(
-                    "by= has another index than the data. For labels in row order, pass an array."
-                )
-            labels = by.reindex(data.index)
-        if len(labels) != len(data):
-            raise DataError(f"by= must be a column's name, or one label for each of the {len(data):,} rows.")
-    refuse_rows(data.index, labels.isna(), "by= is missing", "Give every row a label.")
-    return labels
 
 
 def _folds(k: int, codes: Integers, clusters: Integers | None, rng: np.random.Generator) -> Integers:

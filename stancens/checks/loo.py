@@ -6,6 +6,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from ..arrays import Floats
+from ..engine.importance import pareto_smooth
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws, Posterior
 from ..errors import ConvergenceWarning, ModelError, warn
@@ -26,17 +27,13 @@ class LeaveOneOut:
         if draws.size < _FEWEST_DRAWS:
             raise ModelError(f"LOO needs at least {_FEWEST_DRAWS} draws, and this fit has {draws.size}.")
         self.good_k = min(1 - 1 / float(np.log10(draws.size)), 0.7)
-        self._efficiency = _relative_efficiency(draws)
+        efficiency = _relative_efficiency(draws)
+        length = 3 * np.sqrt(draws.size / efficiency) if draws.size * efficiency > 225 else draws.size / 5
+        self._tail_length = int(length)
 
     def weights(self, log_lik: Floats, counts: Floats) -> tuple[Floats, Floats]:
-        """Normalised weights of shape (row, sample), and each row's Pareto k. One copy of a row is left out."""
-        log_ratios = log_lik * -np.minimum(counts, 1)[:, None]
-        weights, pareto_k = np.full(log_lik.shape, 1 / log_lik.shape[1]), np.zeros(len(log_lik))
-        varies = np.ptp(log_ratios, axis=1) > 1e-9
-        if varies.any():
-            smoothed, pareto_k[varies] = array_stats.psislw(-log_ratios[varies], self._efficiency)
-            weights[varies] = np.exp(smoothed)
-        return weights, pareto_k
+        """Weights of shape (row, sample) that leave out one copy of each row, and each row's Pareto k."""
+        return pareto_smooth(log_lik * -np.minimum(counts, 1)[:, None], self._tail_length)
 
     def pointwise(self, log_lik: Floats, counts: Floats) -> Floats:
         """Each row's log predictive density when left out and when fitted, and its k. NaN if not finite."""

@@ -1,4 +1,4 @@
-"""Censoring replicates as the data were censored. Left uncensored, they would differ even from a right model's data."""
+"""Censoring replicates as the data were censored. Otherwise even a right model's would differ from them."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -36,6 +36,13 @@ def recorder(observed: Observed) -> Recorder:
 def recorded_value(lower: Floats, upper: Floats) -> Floats:
     """One number for each set: its value, the limit at which it is censored, or its midpoint."""
     return np.where(np.isinf(lower), upper, np.where(np.isinf(upper), lower, lower / 2 + upper / 2))
+
+
+def observed_values(outcome: Censored) -> Floats:
+    """The data's own recorded values. A censored row lies exactly at a known limit, as replicates do."""
+    if outcome.limits_known:
+        return outcome.apply_limits(np.where(outcome.code == LEFT, -np.inf, outcome.upper))
+    return recorded_value(outcome.lower, outcome.upper)
 
 
 def _censor(truth: Floats, left: Floats | float, right: Floats | float) -> Bounds:

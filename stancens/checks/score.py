@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDData
 
 from ..arrays import Floats, Integers
@@ -13,6 +14,9 @@ from ..censoring import Observed
 from ..errors import DataError
 from ..results.labelled import row_coords
 from ..results.log_lik import Mask, counted, describe_observations, split_by_response
+
+# ArviZ divides the rows' variance by n before 1.0, and by n - 1 since. We follow the one installed.
+_LOST_DEGREES = round(2 - 4 / array_stats.loo_summary(np.array([0.0, 2.0]), np.zeros(2))[1] ** 2)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -96,7 +100,9 @@ def standard_error(values: Floats, weights: Floats, clusters: Integers | None) -
         values = np.bincount(clusters, weights * values)
         weights = np.ones(len(values))
     with np.errstate(invalid="ignore"):
-        return float(np.sqrt(weights @ (values - np.average(values, weights=weights)) ** 2))
+        squares = weights @ (values - np.average(values, weights=weights)) ** 2
+    total = weights.sum()
+    return float(np.sqrt(squares * total / (total - _LOST_DEGREES))) if total > 1 else np.nan
 
 
 def counted_observations(observed: Sequence[Observed]) -> Mask:
@@ -116,9 +122,10 @@ def describe_counted(observed: Sequence[Observed], marked: Mask) -> str:
 
 def refuse_non_finite(observed: Sequence[Observed], faulty: Mask) -> None:
     if faulty.any():
+        rows = describe_counted(observed, faulty)
         raise DataError(
-            f"The log-likelihood is NaN or infinite under some draws in {describe_counted(observed, faulty)}, "
-            "so no score can be given. Check those rows for extreme values, and look at fit.diagnostics."
+            f"The log-likelihood is NaN or infinite under some draws in {rows}, so no score can be given. "
+            "Check those rows for extreme values, and look at fit.diagnostics."
         )
 
 

@@ -17,9 +17,11 @@ from .core import FitCore
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
-    from ..checks.held_out import Labels
     from ..checks.score import Score
+    from ..checks.subsets import Labels
+    from ..checks.verdict import Check
 
 
 class Checking(FitCore):
@@ -105,6 +107,48 @@ class Checking(FitCore):
 
         return log_score(self.model, self._posterior, data, groups)
 
-    @property
-    def _posterior(self) -> Posterior:
-        return Posterior(self._draws, self.diagnostics)
+    def ppc(
+        self, *, by: "Labels | None" = None, draws: int = 200, prob: float = 0.95, seed: int = 0
+    ) -> "Check":
+        """Compare the data's distribution with that of replicates, censored as the data were.
+
+        Where every row's limits are known, the recorded values are compared. Otherwise Kaplan-Meier's or
+        Turnbull's curves are.
+
+        Args:
+            by: A column, or a label for each row, to check each level apart. A number with many values
+                is cut at its quartiles.
+            draws: The number of replicates.
+            prob: The least chance that a right model passes.
+            seed: For the replicates.
+        """
+        from ..checks.ppc import ppc
+
+        return ppc(self.model, self._draws, by, draws, prob, seed)
+
+    def pit(
+        self, *, loo: bool = False, by: "Labels | None" = None, prob: float = 0.95, seed: int = 0
+    ) -> "Check":
+        """Test whether the rows' predictive CDF values are uniform. A censored row draws one within its set.
+
+        Args:
+            loo: Predict each row without itself, which also shows overfitting.
+            by: As for `ppc`.
+            prob: The least chance that a right model passes.
+            seed: For the censored rows' values.
+        """
+        from ..checks.pit import pit
+
+        return pit(self.model, self._posterior, loo, by, prob, seed)
+
+    def plot_ppc(self, *, log: bool | None = None, **options: Any) -> "Figure":
+        """Draw `ppc(**options)`. `log` puts the outcome on a log scale; by default, if it is very skewed."""
+        from ..plots.checks import plot_ppc
+
+        return plot_ppc(self.ppc(**options), log)
+
+    def plot_pit(self, **options: Any) -> "Figure":
+        """Draw `pit(**options)`. Under a right model the curve stays inside the band."""
+        from ..plots.checks import plot_pit
+
+        return plot_pit(self.pit(**options))

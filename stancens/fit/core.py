@@ -1,5 +1,7 @@
-"""What every fit holds, and its tables of parameters."""
+"""What every fit holds, its tables of parameters, its display and its saving."""
 
+import os
+from pathlib import Path
 from typing import Self
 
 import pandas as pd
@@ -7,6 +9,7 @@ import pandas as pd
 from ..engine.options import FitOptions
 from ..engine.posterior import Posterior
 from ..errors import ConvergenceWarning, warn
+from ..results.display import as_html, as_text
 from ..results.model import Model
 from ..results.summary import draws_table, summarise
 
@@ -44,3 +47,25 @@ class FitCore:
     def draws(self) -> pd.DataFrame:
         """A row for each draw: `chain`, `draw`, and a column for each parameter."""
         return draws_table(self._draws)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one netCDF file, which `stancens.load` and ArviZ can read. It holds the columns that the model uses.
+
+        An existing file is replaced only once the new one is complete.
+
+        Raises:
+            ModelError: If the formula uses your own functions or variables, which cannot be stored.
+        """
+        from ..results.saving import save
+
+        save(Path(path).expanduser(), self.model, self._posterior, self.options)
+
+    def __repr__(self) -> str:
+        return as_text(self.model, self._draws, self.diagnostics)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.model, self._draws, self.diagnostics)
+
+    @property
+    def _posterior(self) -> Posterior:
+        return Posterior(self._draws, self.diagnostics)

@@ -11,10 +11,11 @@ import xarray as xr
 
 from ..arrays import Floats, Integers
 from ..censoring import Observed
-from ..engine.posterior import Draws
+from ..engine.posterior import Diagnostics, Draws, Posterior
 
-SAMPLE_DIMS = ("chain", "draw")
+SAMPLE_DIMS: tuple[str, ...] = ("chain", "draw")
 _RESERVED = (*SAMPLE_DIMS, "sample", "row", "label", "response")
+_LABELLED = re.compile(r"([^\[]+)\[([^\]]*)\]")
 _MOST_SEPARATE = 20
 
 
@@ -32,39 +33,46 @@ def sample_coords(draws: Draws) -> dict[str, Any]:
     return {dim: np.arange(size) for dim, size in zip(SAMPLE_DIMS, draws.shape, strict=True)}
 
 
-def parameter_dataset(draws: Draws) -> xr.Dataset:
-    """A variable for each parameter. A long run of `name[label]`, such as one for each unit, shares one.
-
-    Each variable's `position` attribute gives its places in `draws.names`.
-    """
-    runs: dict[str, dict[int, str]] = defaultdict(dict)
-    for position, name in enumerate(draws.names):
-        if match := re.fullmatch(r"([^\[]+)\[(.*)\]", name):
-            runs[match[1]][position] = match[2]
-    long_runs = {min(run): (stem, run) for stem, run in runs.items() if len(run) > _MOST_SEPARATE}
-    in_runs = {position for _, run in long_runs.values() for position in run}
-    names = set(draws.names)
-    variables: dict[str, Any] = {}
-    for position, name in enumerate(draws.names):
-        if position in long_runs:
-            stem, run = long_runs[position]
-            name = variable_name(stem, names | variables.keys())
-            dim = variable_name(f"{name}_level", names | variables.keys())
-            variables[dim] = (dim, list(run.values()))
-            variables[name] = ((*SAMPLE_DIMS, dim), draws.values[:, :, list(run)], {"position": list(run)})
-        elif position not in in_runs:
-            values = draws.values[:, :, position].copy()
-            variables[variable_name(name, variables)] = (SAMPLE_DIMS, values, {"position": position})
-    return xr.Dataset(variables, sample_coords(draws))
-
-
-def stats_dataset(draws: Draws) -> xr.Dataset:
-    """The sampler's statistics. ArviZ indexes by `diverging`, so that one must be boolean."""
+def draw_groups(posterior: Posterior) -> dict[str, xr.Dataset]:
+    """ArviZ's groups for the parameters and the sampler's statistics."""
+    draws = posterior.draws
+    groups = {draws_group_name(posterior.diagnostics): _parameter_dataset(draws)}
+    # ArviZ indexes by `diverging`, so that one must be boolean.
     stats = {
-        name: (SAMPLE_DIMS, values.astype(bool if name == "diverging" else values.dtype))
-        for name, values in draws.stats.items()
+        k: (SAMPLE_DIMS, v.astype(bool if k == "diverging" else v.dtype)) for k, v in draws.stats.items()
     }
-    return xr.Dataset(stats, sample_coords(draws))
+    return groups | ({"sample_stats": xr.Dataset(stats, sample_coords(draws))} if stats else {})
+
+
+def draws_group_name(diagnostics: Diagnostics) -> str:
+    return "prior" if diagnostics.method == "prior" else "posterior"
+
+
+def parameter_positions(names: Sequence[str]) -> dict[str, list[int]]:
+    """Each variable's places in `names`. A parameter has its own, but a long run of `name[label]` shares one."""
+    runs: dict[str, list[int]] = defaultdict(list)
+    for position, name in enumerate(names):
+        if match := _LABELLED.fullmatch(name):
+            runs[match[1]].append(position)
+    stems = {position: stem for stem, run in runs.items() if len(run) > _MOST_SEPARATE for position in run}
+    variables: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        if position not in stems:
+            variables[variable_name(name, variables)] = [position]
+        elif position == (run := runs[stems[position]])[0]:
+            variables[variable_name(stems[position], {*names, *variables})] = run
+    return variables
+
+
+def _parameter_dataset(draws: Draws) -> xr.Dataset:
+    positions, variables, coords = parameter_positions(draws.names), {}, sample_coords(draws)
+    for name, run in positions.items():
+        values, dims = draws.values[:, :, run], SAMPLE_DIMS
+        if len(run) > 1:
+            dims += (dim := variable_name(f"{name}_level", positions),)
+            coords[dim] = [_LABELLED.sub(r"\2", draws.names[position]) for position in run]
+        variables[name] = (dims, values if len(run) > 1 else values[:, :, 0])
+    return xr.Dataset(variables, coords)
 
 
 def row_coords(observed: Sequence[Observed], rows: Sequence[Integers]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class Likelihood:
         return self.log_prob(rows, outcome.lower[rows], outcome.upper[rows])
 
     def log_prob(self, rows: Integers, lower: Floats | float, upper: Floats) -> Floats:
-        """The log probability of (lower, upper] within each row's window; the density if the ends are equal."""
+        """The log probability of (lower, upper] within each row's window; with equal ends, the density."""
         window = self.observed.window
         values = self.family.log_lik(
             lower, upper, (window.lower[rows], window.upper[rows]), **self.parameters(rows)

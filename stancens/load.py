@@ -1,0 +1,50 @@
+"""A saved file to the right model and its fit."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from .engine.options import FitOptions
+from .errors import DataError, StancensError
+from .fit import Fit
+from .results import fit_file, saving
+
+# The only classes that a file may name.
+_MODULES = {"Regression": ".regression.model", "OdeModel": ".ode.model"}
+
+
+def load(path: str | os.PathLike[str], *, trust: bool = False) -> Fit:
+    """Read a fit that `fit.save` wrote. No code from the file is run, and CmdStan is not needed.
+
+    Args:
+        path: The file.
+        trust: Allow an ODE model's stored equations to be compiled, which new solves and refits need.
+
+    Raises:
+        DataError: If the file is damaged, was not written by `fit.save`, or needs a newer stancens.
+        ModelError: If a stored formula holds anything but columns, literals, arithmetic and listed calls.
+    """
+    path = Path(path).expanduser()
+    description, groups = fit_file.read(path)
+    try:
+        model_class = getattr(
+            import_module(_MODULES[description["class"]], __package__), description["class"]
+        )
+        model = model_class.from_dict(description["model"], saving.restore_data(description, groups), trust)
+        posterior = saving.restore_posterior(description, groups)
+        options = FitOptions.read(**description["options"])
+        rebuilt = saving.probe(model, posterior.draws)
+        unchanged = np.allclose(rebuilt, description["probe"], rtol=1e-6, atol=1e-9, equal_nan=True)
+    except StancensError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise fit_file.damaged(path, error) from error
+    if not unchanged:
+        raise DataError(
+            f"The model in {str(path)!r} no longer predicts what it did when it was saved, perhaps because a "
+            "library builds one of its terms differently. Fit it again; ArviZ can still read the draws."
+        )
+    fit: Fit = model_class.fit_class(model, posterior, options)
+    return fit
