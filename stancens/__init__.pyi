@@ -17,6 +17,7 @@ from .errors import StancensError as StancensError
 from .errors import StancensWarning as StancensWarning
 from .families import StudentT as StudentT
 from .families import family as family
+from .families.quantile import Quantile as Quantile
 from .fit import Fit as Fit
 from .load import load as load
 from .ode import Constant as Constant
@@ -26,4 +27,5 @@ from .ode import OdeModel as OdeModel
 from .ode import Random as Random
 from .ode import Shared as Shared
 from .ode import State as State
+from .regression.buckley_james import buckley_james as buckley_james
 from .regression.model import Regression as Regression

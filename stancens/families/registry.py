@@ -14,6 +14,7 @@ from .gumbel import GumbelError
 from .log_gamma import LogGammaError
 from .logistic import LogisticError
 from .normal import NormalError
+from .quantile import Quantile
 from .student_t import StudentTError
 
 _NU = Shape("nu", positive=True, start=10.0, prior=priors.Gamma(2, 0.1))
@@ -60,6 +61,8 @@ def StudentT(nu: float | None = None) -> Family:
 
 def family_from_dict(stored: Mapping[str, Any]) -> Family:
     """The family that `Family.to_dict` described."""
+    if stored["name"] == "quantile":
+        return Quantile(stored["tau"], stored["log"])
     named = family(stored["name"])
     return _with_fixed_shape(named, stored.get(named.shape.name) if named.shape else None)
 

@@ -15,7 +15,7 @@ from ..errors import ModelError
 from . import hierarchy
 from .effects import Effect, GroupEffect
 from .hierarchy import EffectTuning
-from .pilot import Estimate, run_pilot
+from .pilot import Estimate
 from .predictor import Predictor
 from .program import Program
 from .scale import OutcomeScale
@@ -41,7 +41,7 @@ class HierarchicalInference:
                 "Use method='nuts'."
             )
         self._rng = np.random.default_rng(options.seed)
-        self._estimates = run_pilot(program.family, self._parameters, observed, least_squares(program, scale))
+        self._estimates = program.pilot(observed, least_squares(program, scale))
         self._tunings = {
             e.component.parameter: e.system.tuning(e.point) for e in self._estimates if e.effects
         }

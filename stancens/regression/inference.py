@@ -14,7 +14,6 @@ from ..engine.nuts import Start, run_nuts
 from ..engine.options import FitOptions
 from ..engine.posterior import Diagnostics, Draws, Posterior
 from ..engine.runner import Runner, StanOutput, open_runner
-from .density import LogPosterior
 from .program import Program
 from .scalar import Scalar
 from .scale import OutcomeScale
@@ -33,7 +32,7 @@ class Inference:
     ) -> None:
         self._program, self._observed, self._scale, self._options = program, observed, scale, options
         self._parameters = program.parameters
-        self._density = LogPosterior(program.family, program.parameters, observed, options.cores)
+        self._density = program.log_posterior(observed, options.cores)
         self._rng = np.random.default_rng(options.seed)
 
     def run(self) -> Posterior:

@@ -16,6 +16,7 @@ from ..engine.posterior import Diagnostics, Draws, Posterior
 from ..engine.runner import open_runner
 from ..errors import DataError, ModelError
 from ..families.cure import Cured
+from ..families.quantile import QuantileFamily
 from ..fit import Fit
 from ..formulas import callers_names, split_formula
 from ..memory import require_memory
@@ -28,6 +29,7 @@ from .identification import warn_if_unidentified
 from .inference import Inference
 from .parameters import Parameters
 from .program import Program
+from .quantile.program import QuantileProgram, refuse_unsupported
 from .scale import OutcomeScale
 from .simulation import one_draw, prior_draws
 from .terms import Terms
@@ -42,7 +44,7 @@ class Regression:
             formulaic's, and `(1 + x | g)`, `s(x)`, `horseshoe(...)` and `mlp(...)`.
         data: A data frame.
         family: `"normal"` (Tobit), `"logistic"`, `"student_t"`, `"lognormal"`, `"weibull"`, `"loglogistic"`,
-            `"exponential"`, `"gamma"`, `"gengamma"`, or an object such as `StudentT(nu=4)`.
+            `"exponential"`, `"gamma"`, `"gengamma"`, or an object: `StudentT(nu=4)`, `Quantile(0.5)`.
         sigma: The terms of log sigma.
         cure: For a family of times: `"1"` for a share that never has the event, or the terms of its logit.
         truncation: The window outside which a row would not be in the data: two columns, numbers or None.
@@ -87,7 +89,12 @@ class Regression:
         scope: Mapping[str, Any] | None,
     ) -> None:
         self.formula, self.sigma, self.cure = formula, sigma, cure
-        self.family = families.family(family) if cure is None else Cured.of(families.family(family))
+        family, truncated = families.family(family), any(end is not None for end in truncation or ())
+        program, parametric = Program, family
+        if isinstance(family, QuantileFamily):
+            refuse_unsupported(str(sigma).strip("~ ") != "1", cure is not None, truncated)
+            program, parametric = QuantileProgram, family.stand_in
+        self.family = family if cure is None else Cured.of(family)
         left_side, location = split_formula(formula)
         frame = as_frame(data)
         observed = read_observed(
@@ -110,11 +117,9 @@ class Regression:
         used = {*outcome_columns, *self.predictor_columns}
         self.data = frame[[name for name in frame.columns if name in used]].copy()
 
-        self._scale = OutcomeScale.of(observed, self.family, terms["mu"].fitted_offset)
+        self._scale = OutcomeScale.of(observed, parametric, terms["mu"].fitted_offset)
         self._parameters = Parameters.build(self.family, terms, self._scale, priors)
-        self._program = Program(
-            self.family, self._parameters, truncated=any(end is not None for end in truncation or ())
-        )
+        self._program = program(self.family, self._parameters, truncated)
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -241,7 +246,7 @@ class Regression:
         if held_out is not None:
             observed = replace(observed, weights=observed.weights * ~held_out)
         inference = HierarchicalInference if self._parameters.effects else Inference
-        return inference(self._program, observed, scale, options).run()
+        return self._program.finished(inference(self._program, observed, scale, options).run(), observed)
 
     def to_dict(self) -> dict[str, Any]:
         response = self.responses[0]

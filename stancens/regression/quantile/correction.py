@@ -1,0 +1,44 @@
+"""Gives the draws of a working posterior the spread that the estimate really has."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Floats
+from ...engine.posterior import Draws
+from ..predictor import Predictor
+from .algebra import eigen_relative
+from .working import Working
+
+_LEAST_SHARE = 0.25  # of the variance that a model with effects drew
+
+
+def corrected(draws: Draws, predictor: Predictor, working: Working) -> Draws:
+    """Stretch the ordinary coefficients about their mean. Effects and their scales stay as drawn."""
+    size = len(predictor.names)
+    points = predictor.from_user(draws.samples(predictor.names))
+    centre = points.mean(axis=0)
+    sizes, directions = np.linalg.eigh(-predictor.prior_derivatives(centre, True)[1])
+    prior = directions * np.maximum(sizes, 1e-9) @ directions.T
+    own = np.linalg.inv(working.curvature + prior)
+    wanted = own @ (working.noise + prior) @ own
+    if "standard_error" in draws.hidden:
+        to_user = predictor.basis.uncentre @ predictor.basis.root
+        error = np.sqrt(np.diag(to_user @ wanted @ to_user.T))
+        return replace(draws, hidden={**draws.hidden, "standard_error": error[None, None]})
+
+    # One draw's worth of the expected covariance keeps a handful of draws from being singular.
+    drawn = ((points - centre).T @ (points - centre) + own) / draws.size
+    if predictor.effects:  # `own` and `wanted` hold the effects fixed, and only the draws know the rest
+        stretch = _stretch(drawn, drawn + wanted - own, _LEAST_SHARE)
+    else:
+        stretch = _stretch(drawn, wanted, 0)
+    values = draws.values.copy()
+    values[..., :size] = predictor.to_user(centre + (points - centre) @ stretch.T).reshape(*draws.shape, size)
+    return replace(draws, values=values)
+
+
+def _stretch(drawn: Floats, wanted: Floats, least: float) -> Floats:
+    """The map that takes one covariance to the other and moves draws least."""
+    shares, root = eigen_relative(wanted, drawn)
+    return root * np.sqrt(np.maximum(shares, least)) @ np.linalg.inv(root)

@@ -1,0 +1,123 @@
+"""The quantile's estimate: censored rows are spread over their sets, and the check loss is minimised."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from ...arrays import Floats, Integers
+from ...engine.newton import Derivatives, find_mode
+from .algebra import gram, weighted_quantile
+from .bounds import Bounds
+from .histogram import Histogram
+from .loss import CheckLoss
+from .ruler import Ruler
+
+_SMOOTHING = 1.5  # the sd by which values are blurred, in standard errors of the quantile
+_LEAST_SPARSITY = 0.02  # of the ruler's scale; tied values would take it to 0
+_LEAST_SHARE = 1e-5
+# Where the quantile is beyond a row's limits, the row counts just enough to hold what no other row does.
+_BEYOND_LIMITS = 0.01
+_MOST_ROUNDS, _SETTLED = 20, 0.02  # standard errors
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """Each row's value as pieces, one in each cell of the histogram that its set covers."""
+
+    bounds: Bounds
+    ruler: Ruler
+    histogram: Histogram
+    row: Integers
+    cell: Integers
+    share: Floats
+    centre: Floats
+    width: Floats
+
+    @classmethod
+    def of(cls, bounds: Bounds, ruler: Ruler, features: Floats) -> "Spread":
+        lower, upper = ruler.position(bounds.lower), ruler.position(bounds.upper)
+        histogram = Histogram.of(lower, upper, features, bounds.weights)
+        row, cell = np.nonzero(histogram.shares > _LEAST_SHARE)
+        positions = histogram.starts[row, cell] + np.outer([0.25, 0.5, 0.75], histogram.lengths[row, cell])
+        low, centre, high = ruler.value(positions, row).clip(bounds.lower[row], bounds.upper[row])
+        width = (high - low) / np.pi  # of the logistic with the variance of a uniform piece
+        return cls(bounds, ruler, histogram, row, cell, histogram.shares[row, cell], centre, width)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A fit of the quantile `mu`, in which each row counts by its frequency weight times `use`."""
+
+    tau: float
+    spread: Spread
+    mu: Floats
+    use: Floats
+
+    @classmethod
+    def fit(cls, tau: float, spread: Spread, design: Floats, trim: bool) -> "Estimate":
+        """With `trim`, rows whose quantile is beyond their limits are left out, as in Powell's estimator."""
+        rough = cls(tau, spread, spread.ruler.location, np.ones(len(design)))
+        estimate = replace(rough, mu=rough.mu + rough._residual_quantiles[1] * spread.ruler.scale)
+        for done in range(_MOST_ROUNDS):
+            mu = estimate._minimum(design)
+            moved = np.average(((mu - estimate.mu) / estimate.standard_error) ** 2, weights=estimate.weights)
+            use = np.where(spread.bounds.within_limits(mu) | (not trim), 1, _BEYOND_LIMITS)
+            if (done and moved < _SETTLED**2) or done == _MOST_ROUNDS - 1:
+                break
+            estimate = cls(tau, spread, mu, use / use.max())
+        return replace(estimate, mu=mu)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.spread.bounds.weights * self.use
+
+    @cached_property
+    def window(self) -> float:
+        """Hall and Sheather's half width, as a probability, over which to measure the density."""
+        z = special.ndtri(self.tau)
+        width = 1.566 * (1.5 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1) / self.weights.sum()) ** (1 / 3)
+        return min(width, 0.9 * self.tau, 0.9 * (1 - self.tau))
+
+    @cached_property
+    def sparsity(self) -> Floats:
+        """Roughly, one over each row's density at its quantile."""
+        low, _, high = self._residual_quantiles
+        return max((high - low) / (2 * self.window), _LEAST_SPARSITY) * self.spread.ruler.scale
+
+    @cached_property
+    def standard_error(self) -> Floats:
+        """That of the quantile of a sample of this size, all of it like each row."""
+        return np.sqrt(self.tau * (1 - self.tau) / self.weights.sum()) * self.sparsity
+
+    def blurred(self, sd: Floats) -> CheckLoss:
+        """The loss of one copy of each row, with each value blurred by its row's `sd`."""
+        spread = self.spread
+        return CheckLoss(self.tau, spread.row, spread.centre, spread.width, spread.share).blurred(sd)
+
+    @cached_property
+    def loss(self) -> CheckLoss:
+        """The loss that is minimised, for one copy of each row."""
+        return self.blurred(_SMOOTHING * self.standard_error)
+
+    @cached_property
+    def _residual_quantiles(self) -> Floats:
+        spread, row = self.spread, self.spread.row
+        residuals = (spread.centre - self.mu[row]) / spread.ruler.scale[row]
+        levels = self.tau + self.window * np.array([-1, 0, 1])
+        return weighted_quantile(residuals, spread.share * self.weights[row], levels)
+
+    def _minimum(self, design: Floats) -> Floats:
+        frequencies = self.spread.bounds.weights
+        unit = np.average(self.sparsity, weights=self.weights)
+        rate = self.weights / (unit * self.tau * (1 - self.tau))
+        loss, matrix = replace(self.loss, weight=self.loss.weight * rate[self.loss.row]), unit * design
+        start = design @ (frequencies * self.mu @ design) / frequencies.sum()
+
+        def derivatives(move: Floats) -> Derivatives:
+            mu = start + matrix @ move
+            slopes, bends = loss.derivatives(mu)
+            return float(loss.log_lik(mu)), slopes @ matrix, gram(matrix, bends)
+
+        return start + matrix @ find_mode(derivatives, np.zeros(design.shape[1])).point

@@ -1,0 +1,59 @@
+"""Whether censoring hides the quantile."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...arrays import Floats
+from ...censoring import describe_rows
+from .algebra import eigen_relative, gram, leverage
+from .estimate import Estimate
+
+_MOST_ROWS_BEYOND = 0.5
+# Of the mass on one side of the quantile, in any direction of the coefficients.
+_MOST_UNSEEN = 0.98
+
+
+def hidden(estimate: Estimate, design: Floats, index: pd.Index) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Problems and notes for the diagnostics."""
+    bounds, tau, mu = estimate.spread.bounds, estimate.tau, estimate.mu
+
+    def described(chosen: NDArray[np.bool_]) -> str:
+        return describe_rows(index, np.bincount(bounds.rows, chosen, len(index)) > 0)
+
+    beyond = ~bounds.within_limits(mu)
+    share = np.average(beyond, weights=bounds.weights)
+    below = tau - estimate.loss.derivatives(mu)[0]
+    sides = {
+        "lower": (mu >= bounds.ceiling, 1 - below, np.isposinf(bounds.upper) & (bounds.lower < mu)),
+        "higher": (mu <= bounds.floor, below, np.isneginf(bounds.lower) & (bounds.upper > mu)),
+    }
+    where = beyond.any() and f"beyond the censoring limits in {share:.0%} of the data ({described(beyond)})"
+    if share > _MOST_ROWS_BEYOND:
+        way = max(sides, key=lambda way: bounds.weights @ sides[way][0])
+        return (_problem(tau, f"it is {where}", way),), ()
+    for way, (_, mass, unseen) in sides.items():
+        if (rows := _unseen_rows(design, bounds.weights, mass, unseen)).any():
+            fact = f"nearly all rows like {described(rows)} are censored before it is reached"
+            return (_problem(tau, fact, way),), ()
+    return (), (f"The fitted quantile is {where}, where it is an extrapolation.",) if where else ()
+
+
+def _problem(tau: float, fact: str, way: str) -> str:
+    return (
+        f"Censoring hides the {tau:g} quantile: {fact}. The data do not identify it there, so the estimate "
+        f"is an extrapolation and its intervals may be too narrow. Fit a {way} quantile, use fewer terms, "
+        "or assume a family."
+    )
+
+
+def _unseen_rows(
+    design: Floats, weights: Floats, mass: Floats, unseen: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """The rows that hold some coefficient, if hardly any of them is known to be past the quantile."""
+    slack = 0.05 * leverage(design, np.ones(len(design)), weights)
+    sizes, root = eigen_relative(
+        gram(design, weights * mass * unseen), gram(design, weights * (mass + slack))
+    )
+    pull = np.abs(design @ np.linalg.inv(root)[-1]) * unseen
+    return (pull > pull.max() / 2) & (sizes[-1] > _MOST_UNSEEN)
