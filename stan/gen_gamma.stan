@@ -1,5 +1,6 @@
 // Prentice's generalised gamma error: log(x / a) / q, where x is gamma with shape a = 1 / q^2.
-// It is normal at q = 0. Stan's own incomplete gamma functions underflow, and their gradient in a is rough.
+// It is normal at q = 0.
+
 // The log density at 0: the normal's, less the error of Stirling's formula at a.
 real gen_gamma_log_peak(real q) {
   real q2 = square(q);
@@ -69,38 +70,39 @@ real gen_gamma_log_sf(real z, real q) {
   } else if (w >= 690) {
     result = q > 0 ? negative_infinity() : 0;
   } else {
-    real a = inv_square(q);
-    real x = a * exp(w);
-    int is_lower = x < 2 * a + 5;
-    real ratio;  // of one tail of x to the density
-    if (is_lower) {
-      real term = 1;
-      int k = 1;
-      ratio = 1;
-      while (term > 1e-16 * ratio) {
-        term *= x / (a + k);
-        ratio += term;
-        k += 1;
-      }
-    } else {
-      // Legendre's continued fraction. Its depth is fixed: at a whole a the value settles before the gradient.
-      real excess = x - a;
-      real fraction = x;
-      int k = 24;
-      while (k > 0) {
-        fraction = excess + (2 * k - 1) + k * (a - k) / fraction;
-        k -= 1;
-      }
-      ratio = a / fraction;
-    }
-    result = gen_gamma_log_pdf(z, q) + log(abs(q) * ratio);
-    if (is_lower == (q > 0)) {
-      result = log1m_exp(result);
-    }
+    result = gamma_log_tail(exp(w) / square(q), inv_square(q), gen_gamma_log_pdf(z, q) - log(abs(q)), q > 0);
   }
   return result;
 }
 
 real gen_gamma_log_cdf(real z, real q) {
   return gen_gamma_log_sf(-z, -q);
+}
+
+// The range of z over which gen_gamma_bulk_mass is accurate.
+array[] real gen_gamma_bulk(real q) {
+  array[2] real edges = {-3.4, 3.4};
+  if (square(q) >= 1.0 / 12) {
+    edges = sort_asc({-(3 * abs(q) + 7 * square(q)) / q, log1p(3 * abs(q) + 2 * square(q)) / q});
+  }
+  return edges;
+}
+
+array[] real gen_gamma_bulk_series(real q) {
+  if (square(q) < 1.0 / 12) {
+    return gen_gamma_temme_series(q);
+  }
+  real largest = 1 + 3 * abs(q) + 2 * square(q);  // of exp(q * z) within the bulk
+  real q2 = square(q);
+  real term = 1;
+  array[100] real c;
+  int K = 1;
+  c[1] = q * exp(gen_gamma_log_peak(q));
+  while (term > 1e-13) {
+    real divisor = 1 + K * q2;
+    c[K + 1] = c[K] / divisor;
+    term *= largest / divisor;
+    K += 1;
+  }
+  return c[1:K];
 }

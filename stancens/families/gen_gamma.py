@@ -23,7 +23,7 @@ class GenGammaError(ErrorDistribution):
     """The error of the generalised gamma family: normal at q = 0, Gumbel at q = 1, mirrored for q < 0."""
 
     name = "gen_gamma"
-    needs = ("all_within", "polynomial", "normal_tail", "gen_gamma_bulk")
+    needs = ("all_within", "polynomial", "normal_tail", "gamma_tail", "gen_gamma_bulk")
 
     @quiet
     def log_pdf(self, z: Any, *shape: Any) -> Floats:

@@ -17,7 +17,7 @@ class LogGammaError(ErrorDistribution):
     """The error of the gamma family. It is log(shape) + q * e, for a generalised gamma e with q = shape^-1/2."""
 
     name = "log_gamma"
-    needs = (*GenGammaError.needs, GenGammaError.name, "log_gamma_bulk")
+    needs = (*GenGammaError.needs, "log_gamma_bulk", GenGammaError.name)
 
     @quiet
     def log_pdf(self, z: Any, *shape: Any) -> Floats:

@@ -49,7 +49,8 @@ class StudentTError(SymmetricDistribution):
         length = _log_spread(far, nu) - start
         # The integral of exp(-rate * s) over that length; exprel carries it through nu = 1.
         integral = np.where(np.isinf(far), 1 / np.maximum(rate, 0), length * special.exprel(-rate * length))
-        return _log_peak(nu) - rate * start + np.log(nu / 2 * integral)
+        undefined = np.isinf(near) & (rate <= 0)  # two infinite halves do not cancel
+        return np.where(undefined, np.nan, _log_peak(nu) - rate * start + np.log(nu / 2 * integral))
 
 
 def _log_peak(nu: Any) -> Floats:
