@@ -15,10 +15,10 @@ import stancens as sc
 TRUE_MEDIAN, TRUE_SIGMA = 0.4, 1.0
 
 
-def simulated_table():
+def simulated_table(seed=0):
     year = np.repeat(np.arange(2010, 2025), 20)
     limit = np.select([year < 2015, year < 2020], [2.0, 0.5], 0.1)
-    value = np.random.default_rng(1).lognormal(np.log(TRUE_MEDIAN), TRUE_SIGMA, len(year))
+    value = np.random.default_rng(seed).lognormal(np.log(TRUE_MEDIAN), TRUE_SIGMA, len(year))
     result = [f"<{low:g}" if v < low else f"{v:.3g}" for v, low in zip(value, limit, strict=True)]
     return pd.DataFrame({"year": year, "result": result})
 

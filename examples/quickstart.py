@@ -17,5 +17,5 @@ print(model, end="\n\n")
 fit = model.fit(seed=1)
 print(fit.summary().round(3), fit.diagnostics, fit.loo(), sep="\n\n")
 
-fit.plot_survival(log=False).savefig("quickstart.png", dpi=120)
+fit.plot_survival().savefig("quickstart.png", dpi=120)
 print("\nSaved quickstart.png")

@@ -20,7 +20,7 @@ fits = {
     for family in ("weibull", "lognormal")
 }
 show("Which family predicts better?", sc.compare(fits))
-fit = fits["weibull"]
+fit = fits["weibull"]  # LOO cannot tell them apart, and this one has hazard ratios
 show("Parameters", fit.summary())
 show("Effect of one more year of age", fit.effects())
 
@@ -34,7 +34,7 @@ show("Median survival of the whole cohort", fit.predict(average=True).median())
 show("Day of death of the first patients who were censored", fit.impute().head(3))
 
 age_group = pd.cut(patients["age"], [0, 50, 100], labels=["up to 50", "over 50"])
-fit.plot_survival(by=age_group, log=False).savefig("survival_curves.png", dpi=120)
+fit.plot_survival(by=age_group).savefig("survival_curves.png", dpi=120)
 fit.plot_effect("age").savefig("survival_by_age.png", dpi=120)
 fit.plot_coefficients().savefig("survival_coefficients.png", dpi=120)
 print("\nSaved survival_curves.png, survival_by_age.png and survival_coefficients.png")

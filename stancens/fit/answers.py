@@ -162,8 +162,8 @@ class Answers(FitCore):
 
         Args:
             column: The predictor. By default the first.
-            by: A second predictor: a curve for each level, or at its 10th, 50th and 90th percentiles.
-            quantity: The name of a `Prediction` method. By default the median, or a quantile model's quantile.
+            by: A second predictor: a curve at each level, or at a low, middle and high value.
+            quantity: The name of a `Prediction` method. By default the median, or a quantile model's own.
             log: A logarithmic outcome axis. By default, for positive families.
             outcome: As in `predict`.
             prob: The mass of the bands.

@@ -95,6 +95,6 @@ def _in_figures(estimate: float, lower: float, upper: float) -> str:
     """To the digits that the interval's width supports."""
     if not 0 < upper - lower < math.inf:
         return f"{estimate:.3g}"
-    places = 1 - math.floor(math.log10(upper - lower))
-    form = f",.{max(places, 0)}f" if -7 < places < 7 else ".3g"
+    places = 1 - math.floor(math.log10((upper - lower) / 3))
+    form = f"z,.{max(places, 0)}f" if -7 < places < 7 else ".3g"
     return f"{estimate:{form}} [{lower:{form}}, {upper:{form}}]".replace("-", "−")

@@ -61,7 +61,7 @@ def plot_effect(
     interval = f", {prob * 100:g}% {'interval' if levels else 'band'}" * (cases.draws.size > 1)
     shifts = (np.arange(len(series)) - (len(series) - 1) / 2) * 0.8 / len(series)
     for label, table, colour, shift in zip(series, tables, COLOURS, shifts, strict=False):
-        label = plain(label or described + interval)
+        label = plain(label or described + interval) + " (infinite)" * bool(np.isinf(table["estimate"]).all())
         if levels:
             _draw_points(ax, np.arange(len(levels)) + shift, table, colour, label)
         else:
@@ -79,7 +79,7 @@ def plot_effect(
         log_axis(ax, "y")
     if levels:
         ticks = [plain(spell(level)) for level in levels]
-        slant = {"rotation": 40, "ha": "right"} if max(map(len, ticks)) * len(ticks) > 50 else {}
+        slant: Any = {"rotation": 40, "ha": "right"} if max(map(len, ticks)) * len(ticks) > 50 else {}
         ax.set_xticks(range(len(ticks)), ticks, rotation_mode="anchor", **slant)
         ax.set_xlim(-0.6, len(ticks) - 0.4)
     if by is not None:

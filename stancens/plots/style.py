@@ -83,7 +83,15 @@ def mark_censored(ax: Axes, x: Floats, y: Floats, code: int, colour: str) -> Non
 
 def draw_band(ax: Axes, x: Floats, table: pd.DataFrame, colour: str, label: str | None) -> None:
     """A line at the table's `estimate`, in a band from `lower` to `upper`."""
-    ax.fill_between(x, table["lower"], table["upper"], color=colour, alpha=0.22, lw=0, zorder=3.5)
+    lower, upper = table["lower"].to_numpy(), table["upper"].to_numpy()
+    style: dict[str, Any] = {"color": colour, "alpha": 0.22, "lw": 0, "zorder": 3.5}
+    band = ax.fill_between(x, lower, upper, **style)
+    if np.isposinf(upper).any():
+        # The band runs off the top, as for a median that may never be reached, without stretching the axis.
+        limits, top = ax.dataLim.frozen(), 1e6 * np.abs(lower[np.isfinite(lower)]).max(initial=1)
+        band.remove()
+        ax.fill_between(x, lower, np.minimum(upper, top), **style)
+        ax.dataLim.set(limits)
     ax.plot(x, table["estimate"], color=colour, lw=1.8, label=label, zorder=4)
 
 

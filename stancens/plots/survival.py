@@ -26,8 +26,8 @@ from .style import (
 
 _POINTS, _MOST_STEPS, _MOST_MARKS = 70, 2000, 60
 _MOST_OVERLAID, _MOST_PANELS = 4, 24
-# Positive values whose largest is this many medians are unreadable on a linear axis.
-_SKEWED = 20
+# Positive values whose largest is this many medians get a log axis. Readers expect times on a linear one.
+_SKEWED, _SKEWED_TIMES = 5, 50
 
 
 def plot_survival(cases: Cases, by: Any, log: bool | None, prob: float) -> Figure:
@@ -40,8 +40,10 @@ def plot_survival(cases: Cases, by: Any, log: bool | None, prob: float) -> Figur
         )
     ends = _finite_ends(observed.outcome)
     positive = ends[ends > 0]
+    is_time = cases.response.left_side.form == "survival"
     if log is None:
-        log = cases.family.positive and len(positive) > 0 and positive.max() > _SKEWED * np.median(positive)
+        skewed = _SKEWED_TIMES if is_time else _SKEWED
+        log = cases.family.positive and len(positive) > 0 and positive.max() > skewed * np.median(positive)
     times = _grid(positive if log else ends, log, cases.family.positive, observed.window.lower.min())
     curves = [expected_survival(cases, rows, times, prob) for rows in members]
 
@@ -63,7 +65,6 @@ def plot_survival(cases: Cases, by: Any, log: bool | None, prob: float) -> Figur
             log_axis(ax, "x")
         ax.set(xlim=(times[0], times[-1]), ylim=(-0.02, 1.02))
 
-    is_time = cases.response.left_side.form == "survival"
     x_label, y_label = plain(observed.name), "Survival probability" if is_time else "Share above"
     if overlaid:
         axes[0].set(xlabel=x_label, ylabel=y_label)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Integers, blocks
+from ..arrays import Floats, Integers, Rows, blocks
 from ..censoring import as_frame, check_weights, column, refuse_rows
 from ..censoring.coercion import per_row
 from ..censoring.expressions import evaluate_numbers
@@ -65,7 +65,15 @@ class Cases:
 
     @cached_property
     def parameters(self) -> RowParameters:
-        return self.model.row_parameters(self.draws, self.data, self.outcome, self.groups)
+        """The family's parameters. mu always has the full shape (sample, row), so every quantity has too."""
+        supply = self.model.row_parameters(self.draws, self.data, self.outcome, self.groups)
+        positions = np.arange(len(self.frame))
+
+        def at(rows: Rows) -> dict[str, Floats]:
+            values = supply(rows)
+            return values | {"mu": np.broadcast_to(values["mu"], (self.draws.size, len(positions[rows])))}
+
+        return at
 
     @cached_property
     def weights(self) -> Floats:
@@ -127,11 +135,21 @@ class Cases:
         low, high = np.asarray(-np.inf) if low is None else low, np.asarray(np.inf) if high is None else high
         crossed = np.broadcast_to(low >= high, len(self.frame))
         refuse_rows(self.frame.index, crossed, "The left limit is not below the right", "Correct them.")
-        return {"left": low, "right": high}
+        limits = {"left": low, "right": high}
+        return {side: np.asarray(v.flat[0]) if (v == v.flat[0]).all() else v for side, v in limits.items()}
 
     def kinds(self, inputs: Iterable[Floats] = ()) -> Integers:
         """A code that is the same for rows with the same predictors and `inputs`: one of each is computed."""
-        keys = [self.frame[name] for name in self.model.predictor_columns if name in self.frame]
+        # An ODE model's unit labels matter too, and are not among its predictors.
+        of_outcomes = {
+            name
+            for response in self.model.responses
+            for name in (*response.left_side.columns, *(response.truncation or ()), response.weights)
+            if isinstance(name, str) and name not in self.model.predictor_columns
+        }
+        keys = [
+            self.frame[name] for name in self.model.data if name in self.frame and name not in of_outcomes
+        ]
         codes = np.zeros(len(self.frame), dtype=int)
         for key in [*keys, *(values for values in inputs if values.ndim)]:
             own, distinct = pd.factorize(key, use_na_sentinel=False)

@@ -30,6 +30,8 @@ def expected_survival(cases: Cases, rows: Integers, times: Floats, prob: float) 
         return np.exp(family.log_lik(t, None, truncation=(start, end), **p))
 
     def stands_for(family: Family, p: Parameters, rows: Integers) -> Floats:
+        if not truncated:
+            return np.ones(p["mu"].shape)
         log_seen = family.log_lik(window.lower[rows], window.upper[rows], **p)
         log_share = family.log_lik(start, end, **p) - log_seen
         return np.exp(log_share - log_share.max(axis=1, keepdims=True))
@@ -40,7 +42,7 @@ def expected_survival(cases: Cases, rows: Integers, times: Floats, prob: float) 
         p = cases.thinned(_RANKING_DRAWS).parameters(rows)
         share = stands_for(cases.family, p, rows).mean(axis=0)
         picked, counts = _representatives(
-            above(cases.family, p, np.median(times)).mean(axis=0), weights * share
+            above(cases.family, p, times[len(times) // 2]).mean(axis=0), weights * share
         )
         rows, weights = rows[picked], counts / share[picked]
 

@@ -31,7 +31,7 @@ class Population:
     def of(cls, cases: Cases, rows: Integers, kinds: Integers) -> "Population":
         """These rows, with those of one kind merged."""
         _, first, merged = np.unique(kinds[rows], return_index=True, return_inverse=True)
-        return cls(cases, rows[first], np.bincount(merged, cases.weights[rows]))
+        return cls(cases, rows[first], np.bincount(merged, cases.weights[rows]).astype(float))
 
     def reduce(self, block: Callable[[slice], Part], combine: Callable[[Part, Part], Part]) -> Part:
         """Combine what `block` gives for each slice of the rows, holding only a few results at once."""
@@ -53,17 +53,21 @@ class Population:
         with np.errstate(invalid="ignore"):
             return result.total / result.weight
 
+    def extremes(self, function: Callable[[quantities.Parameters], Floats]) -> Floats:
+        """The least and the greatest, over the rows, of a function of the parameters: shape (2, sample)."""
+
+        def block(part: slice) -> Floats:
+            values = function(self.cases.parameters(self.rows[part]))
+            return np.array([-values.min(axis=1), values.max(axis=1)])
+
+        return self.reduce(block, lambda a, b: np.maximum(a, b)) * [[-1], [1]]
+
     def quantile(self, q: float) -> Floats:
         """The value, by sample, below which lies a share `q` of the population."""
         from scipy.optimize.elementwise import find_root
 
-        family, parameters = self.cases.family, self.cases.parameters
-
-        def extremes(part: slice) -> Floats:
-            values = family.quantile(q, **parameters(self.rows[part]))
-            return np.array([-values.min(axis=1), values.max(axis=1)])
-
-        low, high = self.reduce(extremes, np.maximum) * [[-1], [1]]
+        family = self.cases.family
+        low, high = self.extremes(lambda p: family.quantile(q, **p))
         if not (open_ := np.flatnonzero(low < high)).size:
             return low
 

@@ -1,14 +1,14 @@
 """What can be asked of a row's distribution, and how each quantity averages over a population."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats, Rows
 from ..families import Family
 
-Parameters = Mapping[str, Floats]
+Parameters = Mapping[str, Any]
 # A quantity's arguments. Each is one number, or one for each row.
 Inputs = Mapping[str, Floats]
 

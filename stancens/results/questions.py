@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..errors import ModelError, suggest
 from . import quantities
 from .cases import Cases, in_parallel
 from .estimates import Answer, Estimates, Layout, Report
+from .lookup import tabulated
 from .population import Population
 from .quantities import Inputs, Quantity, inputs_at
 
@@ -75,14 +77,17 @@ class Question:
         order = np.argsort(kinds, kind="stable")
         starts = np.searchsorted(kinds[order], np.arange(kinds.max() + 2))
 
-        def block(part: slice) -> None:
-            rows, copies = order[starts[part]], order[starts[part.start] : starts[part.stop]]
-            parameters = cases.parameters(rows)
-            for point, inputs in enumerate(self.inputs):
-                values = self.quantity(cases.family, parameters, **inputs_at(inputs, rows)).values
-                estimates.add(values, copies, point, kinds[copies] - part.start)
+        distinct = Population(cases, order[starts[:-1]], np.diff(starts).astype(float))
 
-        in_parallel(block, cases.blocks(len(starts) - 1))
+        def block(quantity: Quantity, point: int, part: slice) -> None:
+            rows, copies = distinct.rows[part], order[starts[part.start] : starts[part.stop]]
+            cells = quantity(cases.family, cases.parameters(rows), **inputs_at(self.inputs[point], rows))
+            estimates.add(cells.values, copies, point, kinds[copies] - part.start)
+
+        for point, inputs in enumerate(self.inputs):
+            in_parallel(
+                partial(block, self._quickest(distinct, inputs), point), cases.blocks(len(distinct.rows))
+            )
         return estimates.result()
 
     def by_population(self, cases: Cases, by: Any, report: Report) -> Answer:
@@ -103,8 +108,11 @@ class Question:
                 if self.quantity is quantities.quantile:
                     values = population.quantile(float(inputs["q"]))
                 else:
-                    values = population.average(self.quantity, inputs)
+                    values = population.average(self._quickest(population, inputs), inputs)
                 yield slice(item, item + 1), point, values[:, None]
+
+    def _quickest(self, population: Population, inputs: Inputs) -> Quantity:
+        return tabulated(self.quantity, population, inputs) if self.is_mean and inputs else self.quantity
 
 
 def _read_points(asked: Any, axis: str) -> Floats:

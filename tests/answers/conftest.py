@@ -1,4 +1,4 @@
-import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +7,13 @@ import stancens as sc
 from stancens.engine.options import FitOptions
 from stancens.engine.posterior import Diagnostics, Draws, Posterior
 
-matplotlib.use("agg")
+plt.switch_backend("agg")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
 
 
 @pytest.fixture(scope="session")

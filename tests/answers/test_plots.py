@@ -1,15 +1,8 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 
 import stancens as sc
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 def lines(figure, width):
@@ -72,7 +65,7 @@ def test_a_probability_is_not_drawn_over_the_data(weibull):
     assert len(legend(figure)) == 3
 
 
-def test_coefficients_are_shown_at_their_medians(weibull, monkeypatch):
+def test_coefficients_are_shown_at_their_medians(weibull):
     def shown(figure):
         return {
             label.get_text(): x

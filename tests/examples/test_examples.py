@@ -4,11 +4,11 @@ import runpy
 import sys
 from pathlib import Path
 
-import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-matplotlib.use("agg")
+plt.switch_backend("agg")
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
@@ -20,7 +20,7 @@ def run(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     yield script
-    matplotlib.pyplot.close("all")
+    plt.close("all")
 
 
 def comparison(output):
