@@ -113,7 +113,8 @@ def _log_likelihood(
     parts: Sequence[Likelihood], rows: Sequence[Integers], posterior: Posterior
 ) -> xr.Dataset:
     observed, table = [part.observed for part in parts], log_lik_table(parts, rows)
-    spread = np.ptp(table, axis=0)
+    with np.errstate(invalid="ignore"):
+        spread = np.ptp(table, axis=0)
     if not np.isfinite(spread).all():
         places = np.concatenate([number * len(observed[0]) + chosen for number, chosen in enumerate(rows)])
         faulty = np.isin(np.arange(len(parts) * len(observed[0])), places[~np.isfinite(spread)])

@@ -16,6 +16,7 @@ from .subsets import Labels, Subset, subsets
 from .verdict import Check, Curves
 
 _GRID_POINTS = 60
+_ENTERED = 0.1
 _LARGEST = np.finfo(float).max / 4
 
 
@@ -36,7 +37,8 @@ class _Panel:
     def __init__(self, subset: Subset) -> None:
         self.subset, self._observed = subset, subset.observed
         self._record, self._limits_known = recorder(subset.observed), subset.observed.outcome.limits_known
-        self._x = _grid(subset.observed.outcome)
+        self._start = -np.inf if self._limits_known else _start(subset.observed)
+        self._x = np.unique(np.maximum(_grid(subset.observed.outcome), self._start))
         self._replicates: list[Floats] = []
 
     def add(self, truth: Floats, rng: np.random.Generator) -> None:
@@ -57,6 +59,7 @@ class _Panel:
         else:
             one_sided = any(np.isin(outcome.code, (EXACT, side)).all() for side in (LEFT, RIGHT))
             name = f"{'Kaplan-Meier' if one_sided else 'Turnbull'} share above"
+            name += f", from {self._start:.3g}" * bool(np.isfinite(self._start))
             curve = self._survival(self._observed)
         rows, positive = float(self._observed.weights.sum()), model.responses[subset.response].family.positive
         replicates = np.array(self._replicates)
@@ -68,7 +71,17 @@ class _Panel:
         return 1 - running_total(in_cells)[1:-1] / weights.sum()
 
     def _survival(self, observed: Observed) -> Floats:
-        return nonparametric_survival(observed)(self._x)
+        if np.isfinite(self._start):
+            observed = observed[observed.outcome.lower >= self._start]
+            observed = replace(observed, window=observed.window.within(self._start, np.inf))
+        return nonparametric_survival(observed)(self._x) if len(observed) else np.zeros(len(self._x))
+
+
+def _start(observed: Observed) -> float:
+    """Under delayed entry the first risk sets are tiny, and their noise would move the whole curve."""
+    if not np.isin(observed.outcome.code, (EXACT, RIGHT)).all():
+        return -np.inf
+    return float(np.quantile(observed.window.lower, _ENTERED, method="lower"))
 
 
 def _grid(outcome: Censored) -> Floats:
@@ -77,4 +90,4 @@ def _grid(outcome: Censored) -> Floats:
     ends = ends[np.isfinite(ends)]
     quantiles = np.quantile(ends, np.linspace(0, 1, _GRID_POINTS), method="nearest")
     even = np.linspace(ends.min(), ends.max(), _GRID_POINTS)
-    return np.unique([quantiles, np.nextafter(quantiles, -np.inf), even])
+    return np.unique([quantiles, np.nextafter(quantiles, quantiles[0]), even])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..errors import ModelError
 from ..results.summary import tail_probabilities
 
 
@@ -64,7 +65,11 @@ class Check:
         distances = [np.abs(s - c) / scale for s, c, scale in zip(stacks, centres, scales, strict=True)]
         largest = np.sort(np.max([distance[1:].max(axis=1) for distance in distances], axis=0))[::-1]
         allowed = int(alpha * (len(largest) + 1) + 1e-9)
-        limit = largest[allowed - 1] if allowed else np.inf
+        if not allowed:
+            raise ModelError(
+                f"{len(largest)} replicates are too few for prob={prob}. Lower it, or raise draws=."
+            )
+        limit = largest[allowed - 1]
         self.bands = [
             (c - limit * scale, c + limit * scale) for c, scale in zip(centres, scales, strict=True)
         ]
@@ -93,7 +98,7 @@ class Check:
             if not row.ok:
                 side = "above" if row.gap > 0 else "below"
                 lines.append(
-                    f"- {panel.label}: at {panel.x_name} = {row.at:.3g}, the data's curve "
+                    f"- {panel.label}: at {row.at:.3g}, the data's curve "
                     f"({panel.y_name}) is {abs(row.gap):.2g} {side} the model's."
                 )
         if not self.ok:

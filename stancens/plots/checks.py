@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from ..checks.subsets import MOST_LEVELS
 from ..checks.verdict import Check
 from ..errors import ModelError
-from .style import COLOURS, DATA_COLOUR, add_legend, panels, plain
+from .style import COLOURS, DATA_COLOUR, add_legend, log_axis, panels, plain, shorten
 
 _REPLICATES_DRAWN = 15
 _SKEWED = 10  # the largest value over the median
@@ -26,7 +26,9 @@ def plot_ppc(check: Check, log: bool | None) -> Figure:
         for ax, _ in shared[1:]:
             ax.sharex(shared[0][0])
         if len(x) and (skewed if log is None else log):
-            shared[0][0].set(xscale="log", xlim=(x.min() / 1.1, x.max() * 1.1))
+            shared[0][0].set_xlim(x.min() / 1.1, x.max() * 1.1)
+            for ax, _ in shared:
+                log_axis(ax, "x")
         else:
             shared[0][0].autoscale(axis="x")
     add_legend(figure)
@@ -54,9 +56,7 @@ def _draw(check: Check, bounds: tuple[float, float]) -> tuple[Figure, list[Axes]
         ax.fill_between(panel.x, *np.clip(band, *bounds), color=COLOURS[0], alpha=0.2, lw=0, label=label)
         ax.plot(panel.x, panel.observed, color=DATA_COLOUR, lw=1.4, label="data", zorder=3)
         verdict = f"{'no misfit found' if row.ok else 'misfit'} (p = {row.p_value:.2g})"
-        title = (
-            verdict if panel.label == check.panels[0].x_name and count == 1 else f"{panel.label}: {verdict}"
-        )
+        title = verdict if count == 1 else f"{shorten(panel.label)}\n{verdict}"
         ax.set_title(plain(title), fontsize="medium", color=DATA_COLOUR if row.ok else COLOURS[1])
         ax.set(xlabel=plain(panel.x_name), ylabel=panel.y_name)
     return figure, axes

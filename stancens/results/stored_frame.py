@@ -45,7 +45,8 @@ def encode_frame(frame: pd.DataFrame) -> tuple[dict[str, Any], Arrays]:
 def decode_frame(description: Mapping[str, Any], arrays: Arrays) -> pd.DataFrame:
     """The frame that `encode_frame` described."""
     columns, levels = ([_decode(item, arrays) for item in description[key]] for key in ("columns", "index"))
-    frame = pd.concat(columns, axis=1)
+    names = pd.Index([values.name for values in columns], tupleize_cols=False)
+    frame = pd.concat(columns, axis=1, ignore_index=True).set_axis(names, axis=1)
     if description["multi_index"]:
         return frame.set_axis(pd.MultiIndex.from_arrays(levels))
     return frame.set_axis(_as_index(levels[0]))

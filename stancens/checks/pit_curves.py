@@ -1,0 +1,84 @@
+"""The distribution function of PIT values less the diagonal, with replicates of it under a right model."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from ..arrays import Floats, Integers
+from ..censoring import EXACT
+from ..results.log_lik import Likelihood
+from .npmle import running_total
+from .subsets import Subset
+from .verdict import Curves
+
+_REPLICATES = 499
+# Closer together near the ends, where families differ most.
+_GRID = np.sin(np.linspace(0, np.pi / 2, 41)) ** 2
+# A tail in which no row happened to fall seems to have no variance. This sd, in rows, is added to every point.
+_UNSEEN_ROWS = 2.0
+
+
+def probabilities(part: Likelihood, rows: Integers) -> tuple[Floats, Floats, Floats]:
+    """The probability below each row's set and inside it, and its log-likelihood: each (sample, row)."""
+    outcome, log_lik = part.observed.outcome, part.log_lik(rows)
+    below, bounded = np.zeros(log_lik.shape), np.isfinite(outcome.lower[rows])
+    if bounded.any():
+        below[:, bounded] = np.exp(part.log_prob(rows[bounded], -np.inf, outcome.lower[rows[bounded]]))
+    return below, np.exp(log_lik, where=outcome.code[rows] != EXACT, out=np.zeros(log_lik.shape)), log_lik
+
+
+def against_uniform(name: str, subset: Subset, values: Floats, rng: np.random.Generator) -> Curves:
+    """The values' curve, beside those of as many independent uniform numbers."""
+    weights = subset.observed.weights
+    counts = running_total(np.bincount(np.searchsorted(_GRID[1:-1], values), weights, len(_GRID) - 1))
+    size = round(weights.sum() ** 2 / (weights @ weights))
+    uniform = rng.multinomial(size, np.diff(_GRID, prepend=0), _REPLICATES).cumsum(axis=1) / size
+    return _curves(name, subset, counts / weights.sum() - _GRID, uniform - _GRID)
+
+
+def averaged(parts: Sequence[Likelihood], subsets: Sequence[Subset], seed: int) -> list[Curves]:
+    """Each subset's curve, averaged over the posterior and over all randomisations of the censored rows.
+
+    Averaging removes noise, and fitting pulls the curve towards zero, so a band for independent uniform
+    numbers would hide much misfit. Replicates therefore give each row a random change of weight, which
+    moves the curve directly and through the posterior (a multiplier bootstrap of the infinitesimal jackknife).
+    """
+    samples = parts[0].samples
+    by_draw, direct, tilts = [], [], np.zeros((_REPLICATES, samples))
+    for number, subset in enumerate(subsets):
+        part, totals = parts[subset.response], np.zeros((samples + _REPLICATES, len(_GRID)))
+        for excess, tilt in part.in_blocks(partial(_sums, part, subset, [seed, 4, number]), len(subset.rows)):
+            totals += excess
+            tilts += tilt
+        by_draw.append(totals[:samples])
+        direct.append(totals[samples:])
+
+    rng, panels = np.random.default_rng([seed, 5]), []
+    for subset, excess, moved in zip(subsets, by_draw, direct, strict=True):
+        mean, total = excess.mean(axis=0), subset.observed.weights.sum()
+        moved = moved + tilts @ (excess - mean) / samples
+        moved[:, 1:-1] += rng.normal(0, _UNSEEN_ROWS, (_REPLICATES, 1))
+        panels.append(_curves("PIT", subset, mean / total, moved / total))
+    return panels
+
+
+def _sums(part: Likelihood, subset: Subset, seed: list[int], block: slice) -> tuple[Floats, Floats]:
+    """A block's rows below each grid point, less those expected: by draw, then for each change of weights.
+
+    The second array is the change that those weights make to each draw's log density.
+    """
+    below, inside, log_lik = probabilities(part, subset.rows[block])
+    weights, rng = subset.observed.weights[block], np.random.default_rng([*seed, block.start])
+    changes = rng.standard_normal((_REPLICATES, len(weights))) * np.sqrt(weights)
+    by_draw, by_row = np.zeros((part.samples, len(_GRID))), np.zeros((len(weights), len(_GRID)))
+    slope, share = 1 / np.maximum(inside, 1e-100), np.empty(below.shape)
+    for at, point in list(enumerate(_GRID))[1:-1]:
+        np.multiply(np.subtract(point, below, out=share), slope, out=share).clip(0, 1, out=share)
+        by_draw[:, at], by_row[:, at] = share @ weights - point * weights.sum(), share.mean(axis=0) - point
+    return np.vstack([by_draw, changes @ by_row]), changes @ (log_lik - log_lik.mean(axis=0)).T
+
+
+def _curves(name: str, subset: Subset, observed: Floats, replicates: Floats) -> Curves:
+    rows = float(subset.observed.weights.sum())
+    return Curves(subset.label, name, "excess share below", rows, _GRID, observed, replicates)

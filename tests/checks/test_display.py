@@ -1,0 +1,33 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import stancens as sc
+
+
+@pytest.fixture(scope="module")
+def model():
+    y = 1e6 + np.r_[np.linspace(-2, 2, 99), np.nan]
+    data = pd.DataFrame({"y": np.maximum(y, 1e6 - 1), "g": ["<b>", "<script>"] * 50})
+    return sc.Regression("limits(y, left=999999) ~ g", data)
+
+
+def test_text_shows_the_kinds_of_row_and_enough_digits(model):
+    fit = model.fit("laplace", seed=1)
+    text = repr(fit)
+    assert "limits(y, left=999999) ~ g" in text
+    assert "74 exact, 25 left-censored, 1 missing" in text
+    assert f"{fit.summary().loc['Intercept', 'mean']:.3f}" in text
+    assert "no problems found" in text
+
+
+def test_html_is_escaped(model):
+    html = model.fit("map")._repr_html_()
+    assert "g[T.&lt;script&gt;]" in html
+    assert "<script>" not in html
+    assert "25 left-censored" in html
+
+
+def test_a_long_table_is_cut():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(99, 41))).add_prefix("x")
+    assert "12 more parameters" in repr(sc.Regression("x0 ~ .", data).sample_prior(10))
