@@ -26,7 +26,7 @@ def derived_functions(family: Family) -> Fragment:
 
 
 def call(function: str, arguments: str) -> str:
-    """A call whose first argument is a name. Stan wants a bar after it if the function's name ends in `_cdf`."""
+    """A call whose first argument is a name. Stan wants a bar after it in any function named `*_cdf`."""
     return f"{function}({arguments.replace(', ', ' | ', 1) if function.endswith('_cdf') else arguments})"
 
 

@@ -205,7 +205,7 @@ class Family:
     def _patch_log_mass(
         self, result: Floats, where: Any, lower: Floats, upper: Floats, values: tuple[Floats, ...]
     ) -> Floats:
-        """Write log P(lower < Y <= upper) into `result`. Rows are split by kind before they meet the draws."""
+        """Write log P(lower < Y <= upper) into `result`, splitting rows by kind before they meet draws."""
 
         def standardised(method: Any, count: int, *arguments: Floats) -> Floats:
             mu, sigma, *shape = arguments[count:]

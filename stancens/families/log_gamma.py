@@ -14,7 +14,7 @@ _STANDARDISED = GenGammaError()
 
 
 class LogGammaError(ErrorDistribution):
-    """The error of the gamma family. It is log(shape) + q * e, for a generalised gamma e with q = shape^-1/2."""
+    """The error of the gamma family: log(shape) + q * e, for a generalised gamma e with q = shape^-1/2."""
 
     name = "log_gamma"
     needs = (*GenGammaError.needs, "log_gamma_bulk", GenGammaError.name)

@@ -13,6 +13,8 @@ from .quadrature import log_divergent_mass
 
 # Past this z, 1 + exp(-z) rounds to 1 and the tail is exponential.
 _EXPONENTIAL = 40
+# Up to this z, a power series in the CDF converges faster than quadrature.
+_SERIES_END = 2
 
 
 class LogisticError(SymmetricDistribution):
@@ -51,7 +53,15 @@ class LogisticError(SymmetricDistribution):
         mass = np.where((tilt >= 1) & np.isposinf(z_upper), np.inf, mass)
         # Just short of divergence, the closed form is a small difference of huge masses.
         steep = (tilt > 1 - 1e-4) & np.isfinite(z_upper)
-        return patch(mass, steep, partial(log_divergent_mass, self), *arguments)
+        mass = patch(mass, steep & (z_upper <= _SERIES_END), self._log_tilted_by_series, *arguments)
+        return patch(mass, steep & (z_upper > _SERIES_END), partial(log_divergent_mass, self), *arguments)
+
+    def _log_tilted_by_series(self, tilt: Any, z_lower: Any, z_upper: Any) -> Floats:
+        def below(z: Any) -> Floats:
+            series = special.hyp2f1(tilt, 1 + tilt, 2 + tilt, special.expit(z))
+            return (1 + tilt) * self.log_cdf(z) + np.log(series / (1 + tilt))
+
+        return log_diff_exp(below(z_upper), below(z_lower))
 
     def _log_moment(self, near: Any, far: Any, *shape: Any) -> Floats:
         def beyond(z: Any) -> Floats:

@@ -24,6 +24,7 @@ class StudentTError(SymmetricDistribution):
     @quiet
     def log_sf(self, z: Any, *shape: Any) -> Floats:
         log_sf = np.log(special.stdtr(*shape, np.negative(z)))
+        log_sf = patch(log_sf, np.abs(z) < 1e-3, _log_sf_central, z, *shape)
         return patch(log_sf, log_sf < LOG_TINY, self._log_sf_far, z, *shape)
 
     @quiet
@@ -51,6 +52,11 @@ class StudentTError(SymmetricDistribution):
         integral = np.where(np.isinf(far), 1 / np.maximum(rate, 0), length * special.exprel(-rate * length))
         undefined = np.isinf(near) & (rate <= 0)  # two infinite halves do not cancel
         return np.where(undefined, np.nan, _log_peak(nu) - rate * start + np.log(nu / 2 * integral))
+
+
+def _log_sf_central(z: Any, nu: Any) -> Floats:
+    """The Taylor series about 0, where SciPy's Cauchy case (nu = 1) loses half its digits."""
+    return np.log(0.5 - np.exp(_log_peak(nu)) * z * (1 - (nu + 1) / (6 * nu) * np.square(z)))
 
 
 def _log_peak(nu: Any) -> Floats:

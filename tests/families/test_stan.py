@@ -185,7 +185,7 @@ def test_values_and_gradients_equal_mpmath(run, name, shape):
         cases += [("interval", z, z + width) for z in spread(name, shape, [-40, -1, -0.1, 2, 9, 40])]
     results = run([error_job(name, *case, shape) for case in cases])
     error, given = ERRORS[name].error, [shape] * (shape is not None)
-    with mp.workdps(200):
+    with mp.workdps(300):
         step, s = mp.mpf(10) ** -25, mp.mpf(shape or 0)
         for (kind, z, z_upper), (value, in_mu, _, in_shape) in zip(cases, results, strict=True):
             low, high = mp.mpf(z), mp.mpf(z_upper)

@@ -220,6 +220,12 @@ def test_tables_of_draws_by_rows_equal_single_cells(family):
     assert family.log_lik([], [], **usual(family)).shape == (0,)
 
 
+def test_the_cauchy_cdf_keeps_its_digits_near_the_centre():
+    y = np.array([-1e-8, 1e-6, 9e-4, 2e-3])
+    expected = np.log(0.5 + np.arctan(y) / np.pi)
+    assert sc.StudentT(nu=1).log_cdf(y, mu=0, sigma=1) == pytest.approx(expected, abs=1e-12)
+
+
 def test_gengamma_is_smooth_through_the_lognormal():
     family, y = sc.family("gengamma"), np.exp([[-6], [-1], [0], [0.3], [5]])
     for centre in (0, -0.05, 0.05, 12**-0.5):  # where formulas change
