@@ -15,7 +15,7 @@ from .verdict import Curves
 _REPLICATES = 499
 # Closer together near the ends, where families differ most.
 _GRID = np.sin(np.linspace(0, np.pi / 2, 41)) ** 2
-# A tail in which no row happened to fall seems to have no variance. This sd, in rows, is added to every point.
+# A tail in which no row happened to fall seems to have no variance, so every point gets this sd, in rows.
 _UNSEEN_ROWS = 2.0
 
 
@@ -42,7 +42,7 @@ def averaged(parts: Sequence[Likelihood], subsets: Sequence[Subset], seed: int) 
 
     Averaging removes noise, and fitting pulls the curve towards zero, so a band for independent uniform
     numbers would hide much misfit. Replicates therefore give each row a random change of weight, which
-    moves the curve directly and through the posterior (a multiplier bootstrap of the infinitesimal jackknife).
+    moves the curve both directly and, to first order, through the posterior.
     """
     samples = parts[0].samples
     by_draw, direct, tilts = [], [], np.zeros((_REPLICATES, samples))

@@ -77,7 +77,8 @@ def _levels(labels: pd.Series) -> dict[str, Integers]:
     name = "group" if labels.name is None else labels.name
     if pd.api.types.is_numeric_dtype(labels) and labels.nunique() > MOST_LEVELS:
         labels = pd.qcut(labels.astype(float), 4, duplicates="drop")
-    groups = labels.reset_index(drop=True).groupby(labels.array, observed=True).indices
+    labels = labels.reset_index(drop=True)
+    groups = labels.groupby(labels, observed=True).indices
     return {
         f"{name} {'in' if isinstance(level, pd.Interval) else '='} {level}": at
         for level, at in groups.items()

@@ -49,9 +49,9 @@ class FitCore:
         return draws_table(self._draws)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one netCDF file, which `stancens.load` and ArviZ can read. It holds the columns that the model uses.
+        """Write one netCDF file, which `stancens.load` and ArviZ can read.
 
-        An existing file is replaced only once the new one is complete.
+        It holds the columns that the model uses. An existing file is replaced only once the new one is complete.
 
         Raises:
             ModelError: If the formula uses your own functions or variables, which cannot be stored.

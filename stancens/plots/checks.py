@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from ..checks.subsets import MOST_LEVELS
 from ..checks.verdict import Check
 from ..errors import ModelError
-from .style import COLOURS, DATA_COLOUR, add_legend, log_axis, panels, plain, shorten
+from .style import COLOURS, DATA_COLOUR, add_legend, log_axis, panels, plain, short_labels
 
 _REPLICATES_DRAWN = 15
 _SKEWED = 10  # the largest value over the median
@@ -51,12 +51,15 @@ def _draw(check: Check, bounds: tuple[float, float]) -> tuple[Figure, list[Axes]
         )
     size = (5.5, 3.8) if count == 1 else (3.6, 3.0)
     figure, axes = panels(count, size, across=2 if count == 4 else 3 if count < 10 else 4, sharey=True)
-    for ax, panel, band, row in zip(axes, check.panels, check.bands, check.table.itertuples(), strict=True):
+    names = short_labels([panel.label for panel in check.panels], 40)
+    for ax, name, panel, band, row in zip(
+        axes, names, check.panels, check.bands, check.table.itertuples(), strict=True
+    ):
         label = f"{100 * check.prob:g}% simultaneous band"
         ax.fill_between(panel.x, *np.clip(band, *bounds), color=COLOURS[0], alpha=0.2, lw=0, label=label)
         ax.plot(panel.x, panel.observed, color=DATA_COLOUR, lw=1.4, label="data", zorder=3)
         verdict = f"{'no misfit found' if row.ok else 'misfit'} (p = {row.p_value:.2g})"
-        title = verdict if count == 1 else f"{shorten(panel.label)}\n{verdict}"
-        ax.set_title(plain(title), fontsize="medium", color=DATA_COLOUR if row.ok else COLOURS[1])
+        title = verdict if count == 1 else f"{name}\n{verdict}"
+        ax.set_title(title, fontsize="medium", color=DATA_COLOUR if row.ok else COLOURS[1])
         ax.set(xlabel=plain(panel.x_name), ylabel=panel.y_name)
     return figure, axes

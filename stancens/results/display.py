@@ -24,10 +24,11 @@ def as_html(model: Model, draws: Draws, diagnostics: Diagnostics) -> str:
         f"<br>{escape(name)}: {escape(value)}" for name, value in _facts(model, draws, diagnostics)
     )
     verdict = escape(repr(diagnostics)).replace("\n", "<br>")
+    verdict = verdict if diagnostics.ok else f"<b>{verdict}</b>"
     # The classes keep notebooks from reading a `$` in a name as mathematics.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(_title(model))}</b>{facts}</p>'
-        f"{table.to_html(border=0)}<p>{footer}</p><p>{verdict if diagnostics.ok else f'<b>{verdict}</b>'}</p></div>"
+        f"{table.to_html(border=0)}<p>{footer}</p><p>{verdict}</p></div>"
     )
 
 

@@ -49,7 +49,7 @@ def draws_group_name(diagnostics: Diagnostics) -> str:
 
 
 def parameter_positions(names: Sequence[str]) -> dict[str, list[int]]:
-    """Each variable's places in `names`. A parameter has its own, but a long run of `name[label]` shares one."""
+    """Each variable's places in `names`. Only a long run of `name[label]` shares a variable."""
     runs: dict[str, list[int]] = defaultdict(list)
     for position, name in enumerate(names):
         if match := _LABELLED.fullmatch(name):

@@ -1,4 +1,4 @@
-"""A data frame as plain arrays and JSON, and back, with its dtypes, categories and index. Nothing is pickled."""
+"""A data frame as plain arrays and JSON, and back, with its dtypes, categories and index."""
 
 import datetime
 import json

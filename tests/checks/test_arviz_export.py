@@ -3,10 +3,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from censored_samples import KINDS, censored_sample
 from scipy import stats
 
 import stancens as sc
-from censored_samples import KINDS, censored_sample
 
 pytestmark = pytest.mark.arviz
 OLD_ARVIZ = az.__version__.startswith("0.")

@@ -1,9 +1,9 @@
 import arviz_stats
 import numpy as np
 import pytest
+from censored_samples import censored_sample
 
 import stancens as sc
-from censored_samples import censored_sample
 
 pytestmark = pytest.mark.arviz
 FAMILIES = ("lognormal", "weibull", "loglogistic")

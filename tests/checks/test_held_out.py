@@ -3,9 +3,9 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from censored_samples import censored_sample
 
 import stancens as sc
-from censored_samples import censored_sample
 
 pytestmark = pytest.mark.arviz
 

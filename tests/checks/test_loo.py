@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from censored_samples import censored_sample
 from scipy import special, stats
 
 import stancens as sc
-from censored_samples import censored_sample
 
 pytestmark = pytest.mark.arviz
 

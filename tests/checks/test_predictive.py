@@ -2,10 +2,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from censored_samples import KINDS, censored_sample
 from scipy import stats
 
 import stancens as sc
-from censored_samples import KINDS, censored_sample
 from stancens.checks.recorders import recorder
 
 plt.switch_backend("agg")
