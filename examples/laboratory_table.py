@@ -5,6 +5,7 @@ Or pass a CSV file with the columns `year` and `result`.
 """
 
 import argparse
+import csv
 import sys
 
 import numpy as np
@@ -25,10 +26,13 @@ def simulated_table(seed=0):
 
 def read_table(path, encoding):
     # As text, so that stancens reads each result itself and refuses what is ambiguous.
-    table = pd.read_csv(path, sep=None, engine="python", dtype=str, encoding=encoding, keep_default_na=False)
+    table = pd.read_csv(
+        path, sep=None, engine="python", encoding=encoding, dtype=str, keep_default_na=False, index_col=False
+    )
     table = table.rename(columns=lambda name: name.strip().lower())
-    table.index += 2  # messages then name a row as a spreadsheet numbers it
-    return table[(table != "").any(axis=1)]
+    if not {"year", "result"} <= set(table):
+        sys.exit(f"The first line of {path} must name the columns year and result, but has {list(table)}.")
+    return table[(table.fillna("").map(str.strip) != "").any(axis=1)]
 
 
 def answers(fit):
@@ -42,15 +46,20 @@ def answers(fit):
     return pd.concat(parts).droplevel(1)
 
 
-def analyse(table, decimal):
-    formula = f"reported(result, decimal={decimal!r}) ~ year"
-    fit = sc.Regression(formula, table, family="lognormal").fit(method="laplace", seed=1)
+def fits(table, decimal="."):
+    """A lognormal trend that respects the censoring, and one fitted after substituting half the limit."""
+    censored = sc.Regression(f"reported(result, decimal={decimal!r}) ~ year", table, family="lognormal")
     outcome = sc.reported(table["result"], decimal=decimal)
-    below = outcome.code == -1
-    print(f"Results: {outcome.describe()}. Detection limits: {np.unique(outcome.value[below]).tolist()}")
+    halved = table.assign(value=np.where(outcome.code == -1, outcome.value / 2, outcome.value))
+    substituted = sc.Regression("value ~ year", halved, family="lognormal")
+    return [model.fit(method="laplace", seed=1) for model in (censored, substituted)]
 
-    halved = table.assign(value=np.where(below, outcome.value / 2, outcome.value))
-    substituted = sc.Regression("value ~ year", halved, family="lognormal").fit(method="laplace", seed=1)
+
+def analyse(table, decimal):
+    fit, substituted = fits(table, decimal)
+    outcome = sc.reported(table["result"], decimal=decimal)
+    limits = np.unique(outcome.value[outcome.code == -1]).tolist()
+    print(f"Results: {outcome.describe()}. Detection limits: {limits}")
     comparison = pd.concat({"censored": answers(fit), "half the limit": answers(substituted)}, axis=1)
     print(f"\n{comparison.round(2).to_string()}")
     print(f"\nWhat the first results that were not measured may have been:\n{fit.impute().head(3).round(2)}")
@@ -80,7 +89,7 @@ def main():
         analyse(table, arguments.decimal)
     except UnicodeError:
         sys.exit(f"{arguments.csv} is not {arguments.encoding} text. Name its encoding with --encoding.")
-    except (OSError, pd.errors.ParserError, sc.StancensError) as error:
+    except (OSError, csv.Error, pd.errors.ParserError, sc.StancensError) as error:
         sys.exit(f"Cannot analyse {arguments.csv}: {error}")
 
 

@@ -13,7 +13,7 @@ from ..engine.posterior import Diagnostics, Draws
 from ..errors import DataError, ModelError, suggest
 from ..results.model import Model
 from ..results.summary import summarise, tail_probabilities
-from .style import COLOURS, panels, plain, shorten
+from .style import COLOURS, panels, short_labels
 
 _MOST_NAMES = 150
 _ROW_INCHES, _AXIS_INCHES, _LETTER_INCHES = 0.26, 0.36, 0.08
@@ -33,10 +33,11 @@ def plot_coefficients(
             f"A plot can show 1 to {_MOST_NAMES} parameters, not {len(names):,}. Choose with names=."
         )
     table = _intervals(draws, diagnostics, names, prob)
+    table["label"] = short_labels(names, 60)
     parts = [part for _, part in table.groupby([_scale(name, model) for name in names], sort=False)]
 
     heights = [len(part) for part in parts]
-    width = 5.2 + _LETTER_INCHES * max(len(shorten(name)) for name in names)
+    width = 5.2 + _LETTER_INCHES * table["label"].str.len().max()
     height = (_ROW_INCHES * len(names) + 0.35) / len(parts) + _AXIS_INCHES
     figure, axes = panels(len(parts), (width, height), across=1, height_ratios=heights)
     for ax, part in zip(axes, parts, strict=True):
@@ -79,7 +80,7 @@ def _draw(ax: Axes, table: pd.DataFrame, with_zero: bool) -> None:
     ax.hlines(y, table["lower"], table["upper"], color=COLOURS[0], lw=1.1)
     ax.hlines(y, table["inner_lower"], table["inner_upper"], color=COLOURS[0], lw=3.2)
     ax.plot(table["estimate"], y, "o", color=COLOURS[0], mfc="white", ms=5.5)
-    ax.set_yticks(y, [plain(shorten(name)) for name in table.index])
+    ax.set_yticks(y, table["label"])
     ax.set_ylim(len(table) - 0.5, -0.5)
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)

@@ -16,7 +16,7 @@ from ..results.cases import Cases
 from ..results.estimates import Report
 from ..results.predictors import Predictor, population_predictors, spell, typical_row
 from ..results.questions import Question
-from .style import COLOURS, add_legend, draw_band, draw_outcomes, log_axis, panels, plain
+from .style import COLOURS, add_legend, draw_band, draw_outcomes, log_axis, panels, plain, short_labels
 
 _POINTS, _MOST_ROWS, _MOST_LEVELS = 120, 4000, 40
 _DATA_GREY = "#666666"
@@ -60,8 +60,9 @@ def plot_effect(
     )
     interval = f", {prob * 100:g}% {'interval' if levels else 'band'}" * (cases.draws.size > 1)
     shifts = (np.arange(len(series)) - (len(series) - 1) / 2) * 0.8 / len(series)
-    for label, table, colour, shift in zip(series, tables, COLOURS, shifts, strict=False):
-        label = plain(label or described + interval) + " (infinite)" * bool(np.isinf(table["estimate"]).all())
+    labels = short_labels([label or described + interval for label in series], 50)
+    for label, table, colour, shift in zip(labels, tables, COLOURS, shifts, strict=False):
+        label += " (infinite)" * bool(np.isinf(table["estimate"]).all())
         if levels:
             _draw_points(ax, np.arange(len(levels)) + shift, table, colour, label)
         else:
@@ -78,7 +79,7 @@ def plot_effect(
     if log or (log is None and cases.family.positive and quantity not in _OWN_SCALE):
         log_axis(ax, "y")
     if levels:
-        ticks = [plain(spell(level)) for level in levels]
+        ticks = short_labels([spell(level) for level in levels], 24)
         slant: Any = {"rotation": 40, "ha": "right"} if max(map(len, ticks)) * len(ticks) > 50 else {}
         ax.set_xticks(range(len(ticks)), ticks, rotation_mode="anchor", **slant)
         ax.set_xlim(-0.6, len(ticks) - 0.4)

@@ -1,6 +1,7 @@
 """What all figures share: frame, colours, censoring markers, and the rule that users' text stays text."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import matplotlib.pyplot as plt
@@ -19,7 +20,6 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 DATA_COLOUR = "#222222"
 _MARKERS = {EXACT: ("o", "exact"), LEFT: ("v", "left-censored"), RIGHT: ("^", "right-censored")}
 _MOST_VECTOR_MARKS = 2000
-_LONGEST_LABEL = 60
 
 
 def plain(text: object) -> str:
@@ -28,10 +28,11 @@ def plain(text: object) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
-def shorten(text: str) -> str:
-    """A label that leaves room for the plot. Its two ends are kept, as they tell similar labels apart."""
-    half = _LONGEST_LABEL // 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
+def short_labels(labels: Sequence[str], length: int) -> list[str]:
+    """Plain labels that leave room for the plot. They lose their middles, as far as they stay distinct."""
+    half = length // 2
+    short = [text if len(text) <= length else f"{text[: half - 1]}…{text[-half:]}" for text in labels]
+    return [*map(plain, short)] if len(set(short)) == len(set(labels)) else short_labels(labels, length + 10)
 
 
 def panels(

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -12,6 +13,7 @@ from ..checks.nonparametric import SurvivalCurve, nonparametric_survival
 from ..errors import DataError
 from ..results.cases import Cases
 from ..results.curves import expected_survival
+from ..results.predictors import spell
 from .style import (
     COLOURS,
     DATA_COLOUR,
@@ -22,6 +24,7 @@ from .style import (
     mark_censored,
     panels,
     plain,
+    short_labels,
 )
 
 _POINTS, _MOST_STEPS, _MOST_MARKS = 70, 2000, 60
@@ -45,16 +48,18 @@ def plot_survival(cases: Cases, by: Any, log: bool | None, prob: float) -> Figur
         skewed = _SKEWED_TIMES if is_time else _SKEWED
         log = cases.family.positive and len(positive) > 0 and positive.max() > skewed * np.median(positive)
     times = _grid(positive if log else ends, log, cases.family.positive, observed.window.lower.min())
+    # The nonparametric estimate knows nothing of missing rows, so the model's curve leaves them out too.
+    seen = observed.outcome.code != MISSING
+    members = [rows[seen[rows]] if seen[rows].any() else rows for rows in members]
     curves = [expected_survival(cases, rows, times, prob) for rows in members]
 
     overlaid = len(labels) <= _MOST_OVERLAID
     figure, axes = (
         panels(size=(5.5, 4.2)) if overlaid else panels(len(labels), (3, 2.3), sharex=True, sharey=True)
     )
-    for k, (label, rows, curve) in enumerate(zip(labels, members, curves, strict=True)):
+    names = short_labels([_name(labels, label) for label in labels], 50 if overlaid else 34)
+    for k, (name, rows, curve) in enumerate(zip(names, members, curves, strict=True)):
         ax, colour = (axes[0], COLOURS[k]) if overlaid else (axes[k], COLOURS[0])
-        parts = zip(labels.names, label if labels.nlevels > 1 else [label], strict=True)
-        name = plain(", ".join(f"{key} = {value}" if key else str(value) for key, value in parts))
         shares_panel = overlaid and by is not None
         draw_band(ax, times, curve, colour, name if shares_panel else None)
         _draw_estimate(ax, observed[rows], times[0], colour if shares_panel else DATA_COLOUR)
@@ -77,6 +82,11 @@ def plot_survival(cases: Cases, by: Any, log: bool | None, prob: float) -> Figur
     add_key(axes[0], _estimator(observed.outcome), color=DATA_COLOUR, lw=0.9)
     add_legend(figure)
     return figure
+
+
+def _name(labels: pd.Index, label: Any) -> str:
+    parts = zip(labels.names, label if labels.nlevels > 1 else [label], strict=True)
+    return ", ".join(f"{key} = {spell(value)}" if key else spell(value) for key, value in parts)
 
 
 def _finite_ends(outcome: Censored) -> Floats:

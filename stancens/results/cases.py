@@ -25,6 +25,8 @@ Result = TypeVar("Result")
 GROUPS = ("known", "new", "population")
 # Small enough that a block's temporary arrays stay in the processor's cache.
 _BLOCK_CELLS = 250_000
+# Each thread holds some 30 MB of them.
+_MOST_THREADS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,13 +201,18 @@ class Cases:
 
 
 def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`function` of each item, on all cores. Overflow is quiet: it gives the right infinities."""
+    """`function` of each item, on several cores. Overflow is quiet: it gives the right infinities."""
 
     def quietly(item: Item) -> Result:
         with np.errstate(all="ignore"):
             return function(item)
 
-    return [*map(quietly, items)] if len(items) < 2 else map_in_threads(quietly, items, available_cores())
+    # Once glibc has freed an array this large it keeps smaller ones for reuse. Otherwise each block's
+    # temporaries go back to the system, and faulting them in again costs more than the arithmetic.
+    np.empty(30 * 2**20, dtype=np.uint8)
+    if len(items) < 2:
+        return [*map(quietly, items)]
+    return map_in_threads(quietly, items, min(available_cores(), _MOST_THREADS))
 
 
 def _position(model: Model, outcome: str | int | None) -> int:

@@ -14,7 +14,7 @@ from .cases import in_parallel
 from .population import Population
 from .quantities import Cells, Inputs, Parameters, Quantity
 
-_TABLE_SIZES = (128, 512)
+_TRIAL_SIZE, _TRIAL_DRAWS, _LARGEST_SIZE = 64, 16, 1024
 # The error allowed, as a share of the curve's range, and a cubic's error for each unit of fourth difference.
 _TOLERANCE, _CUBIC_ERROR = 1e-7, 3 / 128
 
@@ -22,30 +22,40 @@ _TOLERANCE, _CUBIC_ERROR = 1e-7, 3 / 128
 def tabulated(quantity: Quantity, population: Population, inputs: Inputs) -> Quantity:
     """The quantity for these rows: by table look-up if that pays and is accurate, and otherwise itself."""
     cases, rows = population.cases, population.rows
-    sizes = [size for size in _TABLE_SIZES if 4 * size <= len(rows)]
+    largest = min(len(rows) // 3, _LARGEST_SIZE)
+    if largest < _TRIAL_SIZE or any(values.ndim for values in inputs.values()):
+        return quantity
     others = {name: values for name, values in cases.parameters(rows[:2]).items() if name != "mu"}
-    if not sizes or any(v.ndim for v in inputs.values()) or any(v.shape[-1] > 1 for v in others.values()):
+    if any(values.shape[-1] > 1 for values in others.values()):
         return quantity
     low, high = population.extremes(lambda p: p["mu"])[..., None]
-    for size in sizes:
+
+    def build(size: int, samples: slice) -> tuple[list[Floats], Floats]:
         # One spare point at each end keeps every row between the middle two of its four.
-        step = (high - low) / (size - 3)
-        grid = low + step * np.arange(-1, size - 1)
-        parts = in_parallel(
-            lambda mu: quantity(cases.family, {"mu": mu, **others}, **inputs),
-            np.array_split(grid, size // 32, 1),
-        )
-        tables = [np.hstack(pieces) for pieces in zip(*parts, strict=True) if pieces[0] is not None]
-        if (step > 0).all() and all(map(_is_smooth, tables)):
-            return partial(_look_up, tables, low, step)
-    return quantity
+        step = (high - low)[samples] / (size - 3)
+        grid = np.array_split(low[samples] + step * np.arange(-1, size - 1), size // 32, axis=1)
+        fixed = {name: values[samples] for name, values in others.items()}
+        parts = in_parallel(lambda mu: quantity(cases.family, {"mu": mu, **fixed}, **inputs), grid)
+        return [np.hstack(pieces) for pieces in zip(*parts, strict=True) if pieces[0] is not None], step
+
+    # A cubic's error falls with the fourth power of the step. The margin is for the draws not tried.
+    needed = 1.3 * _TRIAL_SIZE * _error(build(_TRIAL_SIZE, slice(_TRIAL_DRAWS))[0]) ** 0.25
+    if not (needed <= largest and (low < high).all()):
+        return quantity
+    tables, step = build(max(int(needed), _TRIAL_SIZE), slice(None))
+    return partial(_look_up, tables, low, step) if _error(tables) <= 1 else quantity
 
 
-def _is_smooth(table: Floats) -> bool:
-    if not np.isfinite(table).all():
-        return False
-    error = _CUBIC_ERROR * np.abs(np.diff(table, 4)).max(axis=1)
-    return bool((error <= _TOLERANCE * np.ptp(table, axis=1) + 1e-13 * np.abs(table).max(axis=1)).all())
+@np.errstate(all="ignore")
+def _error(tables: list[Floats]) -> float:
+    """The largest error of a look-up, as a multiple of what is allowed. NaN if a table is not finite."""
+    errors = [
+        _CUBIC_ERROR
+        * np.abs(np.diff(table, 4)).max(axis=1)
+        / (_TOLERANCE * np.ptp(table, axis=1) + 1e-13 * np.abs(table).max(axis=1))
+        for table in tables
+    ]
+    return float(np.max(errors))
 
 
 def _look_up(

@@ -42,7 +42,7 @@ def test_tables_agree_with_the_direct_route(fit_at, case, monkeypatch):
     quick, quick_effects = answers(fit)
     assert bool(look_ups) == (case not in ("steep", "sigma formula"))
 
-    monkeypatch.setattr(lookup, "_TABLE_SIZES", ())
+    monkeypatch.setattr(lookup, "_LARGEST_SIZE", 0)
     direct, direct_effects = answers(fit)
     for found, expected in zip(quick, direct, strict=True):
         np.testing.assert_allclose(found, expected, rtol=0, atol=2e-7 * float(np.abs(expected).max()))

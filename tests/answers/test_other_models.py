@@ -2,12 +2,14 @@
 
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import special
 
 import stancens as sc
+from stancens.engine.posterior import Posterior
 
 FORMULA = "survival(time, event) ~ age"
 
@@ -48,6 +50,23 @@ def test_group_labels_are_not_predictors_to_report(trial):
     typical = fit.predict({"age": [50]}, groups="population", draws=True).cdf(20).to_numpy().ravel()
     z = (np.log(20) - draws["Intercept"] - 50 * draws["age"]) / draws["sigma"]
     np.testing.assert_allclose(typical, -np.expm1(-np.exp(z.clip(upper=50))), atol=1e-12)
+
+
+def test_one_of_several_outcomes_is_chosen_by_name(fit_at, trial):
+    models = [sc.Regression(FORMULA, trial, "weibull"), sc.Regression("limits(score, left=0) ~ age", trial)]
+    alone = [fit_at(model, Intercept=[1, 2], age=-0.02, sigma=0.7) for model in models]
+    both = SimpleNamespace(
+        data=trial,
+        responses=tuple(model.responses[0] for model in models),
+        predictor_columns=("age",),
+        row_parameters=lambda draws, data, k, groups: models[k].row_parameters(draws, data),
+    )
+    fit = sc.Fit(both, Posterior(alone[0]._draws, alone[0].diagnostics), alone[0].options)
+    for name, own in zip(["time", "score"], alone, strict=True):
+        assert fit.predict(outcome=name).mean().equals(own.predict().mean())
+        assert fit.impute(outcome=name).equals(own.impute())
+    with pytest.raises(sc.ModelError, match=r"several outcomes.*'time', 'score'"):
+        fit.predict()
 
 
 def test_each_unit_of_an_ode_model_keeps_its_own_curve():

@@ -49,6 +49,17 @@ def test_a_right_model_lies_on_the_nonparametric_curve(fit_at, kind):
     assert ("Turnbull" if kind == "interval" else "Kaplan-Meier") in legend(figure)
 
 
+def test_missing_rows_are_in_neither_curve(fit_at, trial):
+    data = trial.assign(score=trial["score"].where(trial["age"] < 55))
+    curves = [
+        lines(
+            fit_at(sc.Regression("score ~ age", rows), Intercept=-2, age=0.05, sigma=1).plot_survival(), 1.8
+        )
+        for rows in (data, data.dropna())
+    ]
+    np.testing.assert_allclose(*curves)
+
+
 def test_an_effect_is_the_prediction_at_typical_values(tobit, trial):
     figure = tobit.plot_effect("age", quantity="recorded_mean")
     (curve,) = lines(figure, 1.8)
@@ -79,6 +90,15 @@ def test_coefficients_are_shown_at_their_medians(weibull):
     assert list(shown(weibull.plot_coefficients(["sigma", "age"]))) == ["sigma", "age"]
     with pytest.raises(sc.DataError, match="'sigma'"):
         weibull.plot_coefficients("sigam")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")  # matplotlib warns when labels leave no room
+def test_long_labels_fit_and_stay_distinct(trial):
+    data = trial.assign(arm="A long name for " * 2 + trial["arm"] + ", and more words" * 4)
+    fit = sc.Regression("survival(time, event) ~ age + arm", data, "weibull").fit("map")
+    figure = fit.plot_effect("age", by="arm")
+    assert sum(label.startswith("arm = ") for label in legend(figure)) == 2
+    figure.draw_without_rendering()
 
 
 def test_labels_stay_text(trial):

@@ -55,6 +55,21 @@ def test_substitution_invents_a_trend_and_censoring_does_not(run, capsys):
     assert len(list(Path().glob("laboratory_*.png"))) == 2
 
 
+@pytest.mark.long
+def test_the_bias_of_substitution_over_many_tables(run):
+    """The study whose figures are in docs/example-laboratory.md."""
+    example, rows = run("laboratory_table.py"), []
+    for seed in range(200):
+        rows.append(
+            [example["answers"](fit).iloc[0] for fit in example["fits"](example["simulated_table"](seed))]
+        )
+    estimate, lower, upper = np.transpose(rows, (2, 1, 0))
+    bias, coverage = estimate.mean(axis=1), ((lower < 0) & (upper > 0)).mean(axis=1)
+    print(bias, coverage)
+    assert abs(bias[0]) < 0.5 and 0.91 < coverage[0] < 0.99
+    assert bias[1] < -8 and coverage[1] == 0
+
+
 def test_a_spreadsheets_file_gives_the_same_answers(run, capsys):
     table = run("laboratory_table.py")["simulated_table"]()
     expected = comparison(capsys.readouterr().out)
