@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import ConvergenceWarning, EngineError, warn
-from .importance import smoothed_weights
+from .importance import Weights, smoothed_weights
 from .options import FitOptions
 from .posterior import Diagnostics, Draws, Posterior
 from .runner import Runner, StanOutput, Values
@@ -28,6 +28,19 @@ def corrected(proposals: Draws, log_ratios: Floats, options: FitOptions) -> Post
     ess = min(weights.ess, float(len(chosen)))
     diagnostics = Diagnostics(options.method, route, pareto_k=weights.pareto_k, importance_ess=ess)
     return Posterior(proposals.take(chosen.reshape(shape)), diagnostics)
+
+
+def heavier_tailed(points: Floats, weights: Weights, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """As many new points, from a Student t with the weighted points' moments; and their log densities."""
+    count, size = points.shape
+    mean = weights.values @ points
+    # A few heavy points give a poor covariance, so the unweighted one counts as several points a dimension.
+    trust = weights.ess / (weights.ess + 5 * size)
+    mixed = trust * weights.values + (1 - trust) / count
+    root = np.linalg.cholesky(((points - mean).T * mixed) @ (points - mean))
+    nu = 6 + 2 * size
+    standard = rng.standard_normal((count, size)) / np.sqrt(rng.chisquare(nu, (count, 1)) / nu)
+    return mean + standard @ root.T, -(nu + size) / 2 * np.log1p(np.square(standard).sum(axis=1) / nu)
 
 
 def run_pathfinder(

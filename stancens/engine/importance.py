@@ -12,7 +12,7 @@ from ..arrays import Floats, Integers
 
 LARGEST_PARETO_K = 0.7
 # A tail can look light by chance. Weights this uneven show a poor approximation whatever k is.
-_SMALLEST_EFFICIENCY = 0.1
+_SMALLEST_EFFICIENCY = 0.25
 
 
 @dataclass(frozen=True)

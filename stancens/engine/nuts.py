@@ -16,7 +16,7 @@ _FEWEST_EFFECTIVE_PER_CHAIN = 100
 _LARGEST_DENSE_METRIC = 100
 _CAUTIOUS_ADAPT_DELTA = 0.99
 _TREE_DEPTH = 10
-_NEARLY_NORMAL = 0.8
+NEARLY_NORMAL = 0.8
 _MOST_AT_UNIT_STEP = 32  # parameters; with more, too many such steps are rejected
 
 
@@ -69,7 +69,7 @@ def _routes(
     settings: dict[str, Any] = {"max_treedepth": options.max_treedepth, "step_size": options.step_size}
     tuned_by_user = options.adapt_delta or options.step_size
     if options.warmup == 0 or (
-        start.normality > _NEARLY_NORMAL
+        start.normality > NEARLY_NORMAL
         and len(metric) <= _MOST_AT_UNIT_STEP
         and not (start.doubt or tuned_by_user)
     ):

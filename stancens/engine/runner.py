@@ -57,7 +57,8 @@ class Runner:
         options = self.options
         threads = min(options.cores, options.chains * (options.threads_per_chain or 1))
         iterations = warmup + options.draws
-        refresh = max(1, iterations // 50)
+        # If Python is killed, a chain dies at its next report, when it finds that no one is reading.
+        refresh = min(max(1, iterations // 50), 100)
         with (
             self._progress(label, options.chains * iterations, refresh) as on_line,
             self._run(threads, on_line, stream) as common,
@@ -91,7 +92,11 @@ class Runner:
                 **common,
                 **settings,
             )
-            return _read_output([fit.csv_file])
+            output = _read_output([fit.csv_file])
+        order = np.argsort(output.stats["lp_approx"][0])  # paths are written in the order that they finish
+        return StanOutput(
+            *({k: a[:, order] for k, a in part.items()} for part in (output.variables, output.stats))
+        )
 
     def generate(self, parameters: Mapping[str, Floats]) -> StanOutput:
         """Generated quantities at given values, each (chain, draw, ...), of all the program's parameters.

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..arrays import Floats
 from ..censoring import Observed
-from ..engine.approximations import FEWEST_PROPOSALS, corrected, or_nuts, run_pathfinder
+from ..engine.approximations import FEWEST_PROPOSALS, corrected, heavier_tailed, or_nuts, run_pathfinder
 from ..engine.importance import smoothed_weights
 from ..engine.newton import Mode, find_mode
-from ..engine.nuts import Start, run_nuts
+from ..engine.nuts import NEARLY_NORMAL, Start, run_nuts
 from ..engine.options import FitOptions
 from ..engine.posterior import Diagnostics, Draws, Posterior
 from ..engine.runner import Runner, StanOutput, open_runner
@@ -49,7 +49,7 @@ class Inference:
             weights = smoothed_weights(self._propose(_DRAWS_TO_CHECK)[1])
             efficiency = weights.ess / _DRAWS_TO_CHECK
             # Among nearly equal weights, the shape of the tail is noise.
-            if weights.fault and efficiency < 0.8:
+            if weights.fault and efficiency < NEARLY_NORMAL:
                 doubt = f"a normal approximation fits the posterior poorly ({weights.fault})"
         covariance = mode.covariance if mode.found else np.eye(len(mode.point))
         start = Start(self._inits(), covariance, doubt, normality=efficiency)
@@ -59,7 +59,13 @@ class Inference:
     def _laplace(self) -> Posterior | str:
         if self._mode_doubt:
             return self._mode_doubt
-        points, log_ratios = self._propose(max(self._options.chains * self._options.draws, FEWEST_PROPOSALS))
+        count = max(self._options.chains * self._options.draws, FEWEST_PROPOSALS)
+        points, log_ratios = self._propose(count)
+        weights = smoothed_weights(log_ratios)
+        if weights.pareto_k > 0.5 or weights.ess < NEARLY_NORMAL * count:
+            # A skewed posterior has a tail that normal draws seldom reach, and weights cannot supply it.
+            points, log_proposal = heavier_tailed(points, weights, self._rng)
+            log_ratios = self._density(points) - log_proposal
         return corrected(self._parameters.draws(points[None]), log_ratios, self._options)
 
     def _pathfinder(self) -> Posterior | str:

@@ -22,24 +22,23 @@ def starting_points(program: Program, scale: OutcomeScale, rng: np.random.Genera
         if name in parameters.given and name in part.names and not isinstance(prior, Flat)
     }
     if medians:  # a prior at odds with the data makes a mode of its own
-        starts.append(parameters.with_values(start, medians))
-    if (
-        len(parameters.components) > 1 + program.family.has_sigma
-        or len(parameters.predictors) > 1
-        or program.family.shape
-        or program.truncated
-    ):
+        at_priors = parameters.with_values(start, medians)
+        refitted = least_squares(program, scale, at_priors[parameters.spans[0]])
+        starts.append(parameters.with_values(refitted, medians))
+    log_concave = set(parameters.names[parameters.spans[0].stop :]) <= {"sigma"} and not program.family.shape
+    if program.truncated or not log_concave:
         move = rng.standard_normal(len(start))
         starts += [start + sign * move / np.linalg.norm(move) for sign in (1, -1)]
     return starts
 
 
-def least_squares(program: Program, scale: OutcomeScale) -> Floats:
-    """A fit to a stand-in for each row's value."""
+def least_squares(program: Program, scale: OutcomeScale, coefficients: Floats | None = None) -> Floats:
+    """A fit to a stand-in for each row's value; of sigma alone, if mu's coordinates are given."""
     basis, shape = program.parameters.predictors[0].basis, program.family.shape
     shares = scale.weights / (scale.weights.sum() or 1)
     residuals = scale.values - basis.base
-    coefficients = (shares * residuals) @ basis.matrix / basis.scale**2
+    if coefficients is None:
+        coefficients = (shares * residuals) @ basis.matrix / basis.scale**2
     residuals = (residuals - basis.matrix @ coefficients) * (shares > 0)
     # An outlier hundreds of sds out would overflow a light-tailed family.
     sigma = max(np.sqrt(shares @ residuals**2), np.abs(residuals).max() / 10)
