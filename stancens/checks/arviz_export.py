@@ -33,7 +33,7 @@ _ROUNDING = 1e-12
 def to_arviz(model: Model, posterior: Posterior, seed: int, pointwise: bool, latent: bool) -> Any:
     """An `InferenceData` under ArviZ 0.x, and a `DataTree` from 1.0 on."""
     draws = posterior.draws
-    groups = draw_groups(posterior)
+    groups: dict[str, Any] = draw_groups(posterior)
     attrs = {"inference_library": "stancens"}
     if pointwise:
         parts = likelihoods(model, draws)
@@ -42,7 +42,7 @@ def to_arviz(model: Model, posterior: Posterior, seed: int, pointwise: bool, lat
                 "latent=True is for ArviZ's plot_ppc_censored, which is right only for right-censored rows "
                 "without truncation. Use fit.plot_ppc()."
             )
-        rows = [np.flatnonzero(counted(part.observed)) for part in parts]
+        rows: list[Integers] = [np.flatnonzero(counted(part.observed)) for part in parts]
         try:
             rows = [_copies(part.observed, chosen) for part, chosen in zip(parts, rows, strict=True)]
             require_memory(
@@ -152,7 +152,8 @@ def _replicates(
 def _data_groups(
     observed: Sequence[Observed], rows: Sequence[Integers], latent: bool
 ) -> dict[str, xr.Dataset]:
-    values, facts, coords = {}, {}, {}
+    values, facts = {}, {}
+    coords: dict[str, Any] = {}
     for (name, dim), part, chosen in zip(_names(observed), observed, rows, strict=True):
         outcome = part.outcome[chosen]
         coords |= _coords([part], [chosen], dim)

@@ -50,7 +50,8 @@ def _predictive(part: Likelihood, method: LeaveOneOut | None) -> Floats:
     def fill(block: slice) -> None:
         at = rows[block]
         below, inside, log_lik = probabilities(part, at)
-        weights, pareto_k = np.full((1, 1), 1 / part.samples), np.zeros(len(at))
+        weights: Floats = np.full((1, 1), 1 / part.samples)
+        pareto_k: Floats = np.zeros(len(at))
         if method:
             weights, pareto_k = method.weights(log_lik.T.copy(), part.observed.weights[at])
         result[:, at] = (weights.T * below).sum(axis=0), (weights.T * inside).sum(axis=0), pareto_k

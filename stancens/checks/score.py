@@ -34,10 +34,11 @@ class Score(ELPDData):
     """
 
     kind: str = "loo"
+    pareto_k: Any = None
     title: str = ""
     notes: tuple[str, ...] = ()
-    n_folds: int | None = None
-    log_weights: None = None
+    n_folds: Any = None
+    log_weights: Any = None
     # What `compare` needs: the rows that were scored, and which of them were held out together.
     observed: Sequence[Observed] = field(default_factory=list)
     weights: Floats = field(default_factory=lambda: np.empty(0))
@@ -96,12 +97,12 @@ class Score(ELPDData):
 
 def standard_error(values: Floats, weights: Floats, clusters: Integers | None) -> float:
     """Of the weighted sum. A row of weight 3 is three independent rows, unless clusters make them one."""
-    if clusters is not None:
-        values = np.bincount(clusters, weights * values)
-        weights = np.ones(len(values))
     with np.errstate(invalid="ignore"):
-        squares = weights @ (values - np.average(values, weights=weights)) ** 2
-    total = weights.sum()
+        deviations = values - np.average(values, weights=weights)
+    squares, total = weights @ deviations**2, weights.sum()
+    if clusters is not None:
+        sums = np.bincount(clusters, weights * deviations)
+        squares, total = sums @ sums, len(sums)
     return float(np.sqrt(squares * total / (total - _LOST_DEGREES))) if total > 1 else np.nan
 
 

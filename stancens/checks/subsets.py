@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from ..errors import DataError
 from ..results.log_lik import counted
 from ..results.model import Model
 
-Labels = str | Sequence[object] | pd.Series
+Labels: TypeAlias = str | Sequence[object] | pd.Series
 MOST_LEVELS = 24
 _MOST_EXTRA_COPIES = 20_000
 

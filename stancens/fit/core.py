@@ -51,7 +51,7 @@ class FitCore:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which `stancens.load` and ArviZ can read.
 
-        It holds the columns that the model uses. An existing file is replaced only once the new one is complete.
+        It holds the columns that the model uses. An old file is replaced only by a complete one.
 
         Raises:
             ModelError: If the formula uses your own functions or variables, which cannot be stored.

@@ -100,5 +100,5 @@ def _digest(text: str, groups: Groups) -> str:
         for name in sorted(map(str, group.data_vars)):
             values = group[name].values
             digest.update(name.encode())
-            digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")))
+            digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
     return digest.hexdigest()

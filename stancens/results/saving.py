@@ -49,7 +49,7 @@ def restore_data(description: Mapping[str, Any], groups: Groups) -> pd.DataFrame
 
 def restore_posterior(description: Mapping[str, Any], groups: Groups) -> Posterior:
     stored = description["diagnostics"]
-    diagnostics = Diagnostics(**{k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()})
+    diagnostics = Diagnostics(**stored | {key: tuple(stored[key]) for key in ("problems", "notes")})
     names, parameters = tuple(description["names"]), groups[draws_group_name(diagnostics)]
     values = np.full((parameters.sizes["chain"], parameters.sizes["draw"], len(names)), np.nan)
     for variable, positions in description["positions"].items():

@@ -35,6 +35,13 @@ def test_a_held_out_group_scores_as_new_data_would(data, fit):
     assert np.std(totals) * 2 <= score.se * (1 + 1e-9) <= np.std(totals, ddof=1) * 2.001
 
 
+def test_the_error_between_unequal_groups_ignores_units(data):
+    sizes = np.digitize(data.index, [20, 60, 140])
+    rescaled = model_of(data.assign(y=data.y * 1000, event=True)).fit("laplace", seed=1, draws=500)
+    original = model_of(data.assign(event=True)).fit("laplace", seed=1, draws=500)
+    assert rescaled.kfold(2, by=sizes).se == pytest.approx(original.kfold(2, by=sizes).se, rel=0.02)
+
+
 def test_kfold_is_near_loo_and_is_seeded(fit):
     score = fit.kfold()
     assert score.elpd == pytest.approx(fit.loo().elpd, abs=2)
