@@ -51,7 +51,7 @@ def plot_effect(
     tables = []
     for value in series.values():
         rows = typical if by is None else typical.with_column(by, value)
-        tables.append(pd.DataFrame(Question.read(rows, quantity, **arguments).by_row(rows, Report(prob))))
+        tables.append(_answer(rows, Question.read(rows, quantity, **arguments), Report(prob)))
 
     figure, (ax,) = panels(size=(max(5.5, 0.3 * len(levels or ())), 4.2))
     name = cases.response.observed.name
@@ -88,6 +88,15 @@ def plot_effect(
     ax.set(xlabel=plain(column), ylabel=plain(name))
     add_legend(figure)
     return figure
+
+
+def _answer(rows: Cases, question: Question, report: Report) -> pd.DataFrame:
+    try:
+        return pd.DataFrame(question.by_row(rows, report))
+    except DataError:
+        # An ODE unit's covariate cannot vary between its rows, so each value is solved alone.
+        singles = (replace(rows, data=rows.frame.iloc[[k]]) for k in range(len(rows.frame)))
+        return pd.concat(question.by_row(single, report) for single in singles)
 
 
 def _series(cases: Cases, by: str | None, column: str) -> tuple[dict[str, Any], Integers | None]:
