@@ -19,7 +19,7 @@ _LADDER = ((1e-4, 1e-4), (1e-5, 1e-5), (1e-6, 1e-7), (1e-7, 1e-10), (1e-8, 1e-13
 # An explicit method that needs more steps than this between two rows is slower than BDF.
 _STIFF_STEPS = 300
 _CAREFUL_ATOL = 1e-9
-# Errors in the whole data's log-likelihood. An error of e changes the posterior density by a factor of exp(e).
+# Errors in the whole data's log-likelihood. An error of e changes the density by a factor of exp(e).
 WANTED_ERROR, LARGEST_ERROR = 0.03, 0.3
 
 

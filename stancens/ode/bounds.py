@@ -13,7 +13,7 @@ _NONE, _LOWER, _UPPER, _BOTH = range(4)
 
 @dataclass(frozen=True)
 class Bounds:
-    """An open interval. A value's *link* is its logarithm, its logit or itself, by the ends that are finite."""
+    """An open interval. A value's *link* is its logarithm, its logit or itself, by which ends are finite."""
 
     lower: float = -np.inf
     upper: float = np.inf

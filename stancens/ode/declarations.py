@@ -79,7 +79,7 @@ class Estimated:
             object.__setattr__(self, name, None if end is None or end == open_end else float(end))
         if not self.bounds.holds(self.guess):
             raise ModelError(
-                f"{kind}: the guess {self.guess:g} must lie strictly between the bounds {self.bounds.lower:g} "
+                f"{kind}: the guess {self.guess:g} must lie strictly between {self.bounds.lower:g} "
                 f"and {self.bounds.upper:g}. Parameters are positive unless you pass lower=None."
             )
         if not isinstance(self.formula, str | None):

@@ -18,7 +18,7 @@ _GROUPS = ("known", "new", "population")
 
 
 def unit_values(hierarchy: Hierarchy, draws: Draws, cohort: Cohort, groups: str = "known") -> Floats:
-    """Values in the user's units, of shape (sample, unit, parameter). `groups` is as in the Model protocol."""
+    """Values in the user's units: (sample, unit, parameter). `groups` is as in the Model protocol."""
     if groups not in _GROUPS:
         raise ModelError(f"There is no choice groups={groups!r}. {suggest(groups, _GROUPS)}")
     h, fitted = hierarchy, hierarchy.study.cohort
@@ -41,8 +41,8 @@ def unit_values(hierarchy: Hierarchy, draws: Draws, cohort: Cohort, groups: str 
             _require_new(groups, "unit", label, unit_at)
             if h.unpooled:
                 raise ModelError(
-                    f"{h.parameter_names[h.unpooled[0]]!r} is Individual, so the fit says nothing of its value "
-                    "in a new unit. Make it Random."
+                    f"{h.parameter_names[h.unpooled[0]]!r} is Individual, so the fit says nothing of its "
+                    "value in a new unit. Make it Random."
                 )
             eta[:, u, h.random] += (root @ _normals(f"unit {label}", (*root.shape[:2], 1)))[..., 0]
         if group in group_at:

@@ -1,6 +1,6 @@
 """The Stan functions that hold the user's expressions. Those in stan/ode_*.stan call them by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from .source import Source
 from .system import System
@@ -110,7 +110,11 @@ def family_width(system: System) -> int:
 
 def _slots(system: System) -> dict[str, str]:
     """Where each name's value is found among a function's arguments."""
-    vectors = {"theta_": system.estimated, "constants_": system.constants, "x_": system.initial}
+    vectors: dict[str, Iterable[str]] = {
+        "theta_": system.estimated,
+        "constants_": system.constants,
+        "x_": system.initial,
+    }
     return {name: f"{vector}[{i}]" for vector, names in vectors.items() for i, name in enumerate(names, 1)}
 
 

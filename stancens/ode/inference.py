@@ -1,6 +1,5 @@
 """Fitting an ODE model: a search for the mode, a short scouting run, and then the method asked for."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -24,7 +23,7 @@ from .target import Coordinates, Target
 
 _SCOUT_WARMUP, _SCOUT_DRAWS = 25, 50
 _POINTS_TO_LINEARISE, _POINTS_TO_CHECK = 60, 20
-_ADAPT_DELTA = float(os.environ.get("DELTA", 0.85))
+_ADAPT_DELTA = 0.85
 _OTHER_MODE = 4.0  # posterior sds away
 _RIVAL, _NEGLIGIBLE = 3.0, 10.0  # log density below the best
 
@@ -41,8 +40,8 @@ class Inference:
         h = target.hierarchy
         if options.method in ("map", "laplace") and (h.random or h.grouped):
             raise ModelError(
-                f'method="{options.method}" works from the joint mode, which says nothing of the sd of a random '
-                'effect. Use "nuts" or "pathfinder", or make the parameters Shared or Individual.'
+                f'method="{options.method}" works from the joint mode, which says nothing of the sd of a '
+                'random effect. Use "nuts" or "pathfinder", or make the parameters Shared or Individual.'
             )
         for values in options.chain_inits:
             for name in read_values(h, values, h.guess())[1].keys() - set(h.population_names):
@@ -111,8 +110,6 @@ class Inference:
         points, count = target.join(scouted), len(peak.coordinates.centre)
         variances = np.ones(target.size)
         variances[:count] = np.maximum(points[..., :count].var(axis=(0, 1)), 0.5)
-        if os.environ.get("NORELIN"):
-            H, h = peak.coordinates.H, peak.coordinates.h
         return replace(peak.coordinates, H=H, h=h), points[: self._options.chains, -1], variances
 
     def _by_hand(self, scouted: StanOutput) -> tuple[Coordinates, Floats, Floats]:
@@ -141,7 +138,7 @@ class Inference:
     def _dispersed(self, count: int) -> list[dict[str, Floats]]:
         """Starts with the population's parameters twice as spread as in the posterior."""
         target, peak = self._target, self._peaks[0]
-        moves = self._rng.standard_normal((count, target.size))
+        moves: Floats = self._rng.standard_normal((count, target.size))
         size = len(peak.coordinates.centre)
         moves[:, size:] *= 0.5
         # A skewed posterior has a steep side, so no start is more than half a step from the mode.

@@ -22,14 +22,14 @@ def linearise(target: Target, eta: Floats, solver: Solver) -> tuple[Floats, Floa
         "family"
     ]
     solved = solved.reshape(len(moves), count, *solved.shape[1:])
-    system, unit = target.program.system, target.hierarchy.study.schedule.unit
+    system, rows_by_unit = target.program.system, target.hierarchy.study.schedule.rows_by_unit
     H, gradient = np.zeros((*eta.shape, size)), np.zeros(eta.shape)
     with np.errstate(all="ignore"):
         for o, (observation, outcome) in enumerate(zip(system.observations, target.outcomes, strict=True)):
             values = family_values(system, solved, o)
             at = {name: array[0] for name, array in values.items()}
             for name, array in values.items():
-                # Each family parameter is moved by a share of its own scale, and on the log scale if positive.
+                # Each is moved by a share of its own scale, and on the log scale if it is positive.
                 logged = name not in ("mu", "q")
                 step = _FAMILY_STEP * (at.get("sigma", 1.0) if name == "mu" else 1.0)
                 moved = (at[name] * np.exp(d) if logged else at[name] + d for d in (-step, 0, step))
@@ -44,8 +44,9 @@ def linearise(target: Target, eta: Floats, solver: Solver) -> tuple[Floats, Floa
                 jacobian, slope, bend = (
                     np.where(counted, a, 0) for a in (jacobian, slope[..., None], bend[..., None])
                 )
-                np.add.at(gradient, (slice(None), unit), slope * jacobian)
-                np.add.at(H, (slice(None), unit), (bend * jacobian)[..., None] * jacobian[..., None, :])
+                for u, rows in enumerate(rows_by_unit):
+                    gradient[:, u] += (slope[:, rows] * jacobian[:, rows]).sum(axis=1)
+                    H[:, u] += (bend[:, rows] * jacobian[:, rows]).mT @ jacobian[:, rows]
         h = gradient + (H @ eta[..., None])[..., 0]
     usable = np.isfinite(h).all(axis=-1)
     used = np.maximum(usable.sum(axis=0), 1)

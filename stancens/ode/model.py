@@ -178,9 +178,7 @@ class OdeModel:
                 random effects, also `"laplace"` and `"map"`.
             **options: `seed`, `chains`, `draws`, `progress` and the other `FitOptions`.
         """
-        fit = OdeFit.run(self, FitOptions.read(method=method, **options))
-        assert isinstance(fit, OdeFit)
-        return fit
+        return OdeFit.run(self, FitOptions.read(method=method, **options))
 
     def sample_prior(
         self, draws: int = 1000, *, chains: int = 4, seed: int | None = None, progress: bool = True
@@ -326,7 +324,7 @@ class OdeModel:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], data: pd.DataFrame, trust: bool = False) -> "OdeModel":
-        """The model that `to_dict` described. Without `trust`, its equations never reach stanc or a compiler."""
+        """The model that `to_dict` described. Without `trust`, its equations never reach stanc."""
         system, choice = system_from_dict(stored["system"]), Solver(**stored["solver"])
         doses = Doses.from_dict(stored["doses"])
         study = Study(

@@ -85,7 +85,8 @@ _HIERARCHY = Fragment(
     );
     """,
     model="""
-    target += log_density_z + log_priors(population, eta, unpooled_at, prior_map, prior_bounds, prior, pair_shape);
+    target += log_density_z;
+    target += log_priors(population, eta, unpooled_at, prior_map, prior_bounds, prior, pair_shape);
     """,
 )
 
@@ -104,7 +105,7 @@ def _rows(system: System) -> Fragment:
         array[{outcomes}, n_rows] real y;
         array[{outcomes}, n_rows] real y_upper;
         array[n_units, {len(system.constants)}] real constants;
-        // Doses and switches, by unit: the time, the amount added at once, the change in the rate of infusion.
+        // Doses and switches, by unit: the time, the amount added at once, the change in infusion rate.
         int<lower=0> n_events;
         array[n_units + 1] int first_event;
         array[n_events, 3] real events;
@@ -123,7 +124,7 @@ def _rows(system: System) -> Fragment:
         );
         """,
         generated_quantities=f"""
-        vector[keep_log_lik * size(code) * n_rows] log_lik;  // outcomes end to end, in the user's order of rows
+        vector[keep_log_lik * size(code) * n_rows] log_lik;  // outcomes end to end, in the user's order
         array[keep_family * size(code), n_rows, {width}] real family;
         array[keep_quantities * n_rows, {len(system.quantities)}] real quantity;
         for (u in 1:(keep_log_lik || keep_family || keep_quantities) * n_units) {{
@@ -142,11 +143,15 @@ def _rows(system: System) -> Fragment:
                 family[o, position[n]] = p;
               }}
               if (keep_log_lik) {{
-                log_lik[(o - 1) * n_rows + position[n]] = outcome_log_lik(o, code[o, n], y[o, n], y_upper[o, n], p);
+                log_lik[(o - 1) * n_rows + position[n]] = outcome_log_lik(
+                  o, code[o, n], y[o, n], y_upper[o, n], p
+                );
               }}
             }}
             if (keep_quantities) {{
-              quantity[position[n]] = append_array(states, derived_quantities(time[n], states, theta, constants[u]));
+              quantity[position[n]] = append_array(
+                states, derived_quantities(time[n], states, theta, constants[u])
+              );
             }}
           }}
         }}

@@ -32,7 +32,11 @@ class Schedule:
         """The rows as Stan has them: by unit, and then by time."""
         return np.lexsort((self.time, self.unit))
 
-    def on_grid(self, units: Sequence[int], times: Floats) -> "Schedule":
+    @cached_property
+    def rows_by_unit(self) -> list[Integers]:
+        return np.split(self.order, np.cumsum(np.bincount(self.unit))[:-1])
+
+    def on_grid(self, units: list[int], times: Floats) -> "Schedule":
         """Some of the units, each at its own row of `times`."""
         unit = np.repeat(np.arange(len(units)), times.shape[1])
         return Schedule(unit, times.ravel(), self.t0, self.constants[units], [self.doses[u] for u in units])

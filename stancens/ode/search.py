@@ -121,7 +121,7 @@ def _rescaled(target: Target, peak: Peak, options: FitOptions) -> Peak:
     if not (count := len(peak.coordinates.centre)):
         return peak
     values, vectors = np.linalg.eigh(np.nan_to_num(curvature(target, peak, options, count)))
-    # The symmetric root keeps each coordinate closest to one parameter. No posterior is much wider than a step.
+    # The symmetric root keeps each coordinate closest to one parameter. No sd is over two steps.
     root = vectors / np.sqrt(np.maximum(np.abs(values), 0.25)) @ vectors.T
     return replace(peak, coordinates=replace(peak.coordinates, factor=peak.coordinates.factor @ root))
 
@@ -143,7 +143,8 @@ def _check_start(target: Target, eta: Floats, solver: Solver) -> None:
         )
         if (bad := (~np.isfinite(log_lik) | positive_at_zero) & (outcome.code != MISSING)).any():
             raise DataError(
-                f"At the guesses, {observation!r} cannot have given {describe_rows(index, bad)}. Is a state 0 "
-                "there, under a log or in a proportional error? A row at the time of a dose comes before it. "
-                "Mark such rows as censored or missing, add an additive error, or correct the guesses."
+                f"At the guesses, {observation!r} cannot have given {describe_rows(index, bad)}. Is a state "
+                "0 there, under a log or in a proportional error? A row at the time of a dose comes before "
+                "it. Mark such rows as censored or missing, or add an additive error. If a state has only "
+                "decayed to nothing, correct the guesses or declare it with positive=True."
             )

@@ -87,7 +87,7 @@ def solve(
     outcomes: list[Censored] | None = None,
     cores: int = 1,
 ) -> dict[str, Floats]:
-    """The generated quantities `kept`, at values (sample, unit, parameter). They are NaN where the solver fails.
+    """The generated quantities `kept`, at values (sample, unit, parameter); NaN where the solver fails.
 
     Their shapes are: `log_lik` (sample, observation); `family` (sample, outcome, row, family parameter);
     `quantity` (sample, row, quantity).
@@ -95,7 +95,7 @@ def solve(
     system = program.system
     data = schedule.stan_data(system) | outcome_data(system, schedule, outcomes) | keep_flags(*kept)
     data |= _values_as_given(*theta.shape[1:]) | {"solver": solver.stan_row(program)}
-    sound = np.isfinite(theta).all(axis=(1, 2))
+    sound = np.asarray(np.isfinite(theta).all(axis=(1, 2)))
     values = np.where(sound[:, None, None], theta, 1.0)
 
     def run(block: slice) -> Mapping[str, Floats]:

@@ -62,7 +62,7 @@ class System:
         self.definitions = _in_order(
             {
                 name: _expression(f"the definition of {name}", text)
-                for name, text in (closed | derived).items()
+                for name, text in {**closed, **derived}.items()
             }
         )
         self.outcomes = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-UnitChoice = str | Sequence[Any] | pd.DataFrame | None
+UnitChoice: TypeAlias = str | Sequence[Any] | pd.DataFrame | None
 _REPLICATES = 4000
 _PLOTTED_SAMPLES, _PLOTTED_TIMES, _MOST_PLOTTED_UNITS = 200, 121, 48
 
@@ -144,7 +144,7 @@ def plot_units(
             StancensWarning,
         )
     fitted = study.schedule
-    rows = [np.flatnonzero(fitted.unit == u) for u in at]
+    rows = [fitted.rows_by_unit[u] for u in at]
     times = np.linspace(study.t0, [fitted.time[own].max() for own in rows], _PLOTTED_TIMES, axis=1)
     theta = unit_values(hierarchy, thinned(draws, _PLOTTED_SAMPLES), study.cohort.take(at))
     bands = (

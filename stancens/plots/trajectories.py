@@ -40,7 +40,7 @@ class Panel:
 def plot_panels(
     shown: Sequence[Panel], responses: Sequence[Response], time: str, log: bool | None, prob: float | None
 ) -> Figure:
-    """Each outcome has one scale in all its panels. With no `prob`, the curves are guesses and have no bands."""
+    """Each outcome has one scale in all its panels. With no `prob`, the curves are guesses, with no bands."""
     count = len(responses)
     across = count * max(1, 4 // count)
     size = (2.8, 2.1) if len(shown) > 2 else (5.0, 3.5)

@@ -1,0 +1,177 @@
+"""Mistakes are reported in the user's terms, and before any C++ is compiled."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from ode.models import decay, rows
+
+import stancens as sc
+from stancens.engine.toolchain import ensure_toolchain
+from stancens.ode import program
+
+DATA = rows([1, 2], units="ab", kg=[60, 60, 70, 70])
+
+
+@pytest.fixture(autouse=True)
+def no_compiling(monkeypatch):
+    ensure_toolchain(progress=False)
+    for name in ("compile_program", "open_runner"):
+        monkeypatch.setattr(program, name, lambda *args, **kwargs: pytest.fail("it was compiled"))
+
+
+@pytest.mark.parametrize(
+    ("equations", "message"),
+    [
+        ("real a = k;\nddt_x = -a * xx;", r"(?s)line 2: 'xx' is not defined. Did you mean 'x'.*-a \* xx;"),
+        ("real a = k * x;", "never set ddt_x"),
+        ("ddt_x = -k * x;\nddt_X = 1;", "line 2: 'X' is not a state"),
+        ("\n  real a = k\n  ddt_x = -a * x;", r"(?s)line 1: is a ';' missing.*real a = k$"),
+        ("ddt_x = -k * x", "line 1: the statement must end with ';'"),
+        ("/* a\nb */ real a = 1;\nddt_x = -k * * x;", r"(?s)line 3: .*\* \* x"),
+        ("real a = 1;\nddt_x = -expp(k) * x;", r"(?s)line 2: .*expp"),
+        ("ddt_x = [k, x];", r"(?s)line 1: .*row_vector"),
+        ("ddt_x = -k * x**2;", r"Write a power with \^"),
+        ("ddt_x = -k * (x;", r"'\(' is never closed"),
+        ("ddt_x = -k * x; # decay", "Comments start with //"),
+        ("x = 2;\nddt_x = -k;", "line 1: 'x' is declared already"),
+        ("real y_ = k;\nddt_x = -y_;", "line 1: the name 'y_' is reserved"),
+        ("real advance = k;\nddt_x = -advance;", "line 1: the name 'advance' is reserved"),
+        ("ddt_x = -k * x; } real f() { ", "'}' closes nothing"),
+        ("ddt_x = -k * x; /* } real f() { ", "never closed"),
+        ("ddt_x = -k * x; return y_;", "'return' is not allowed"),
+        ('#include "other.stan"\nddt_x = -k * x;', "'#' is not allowed"),
+        ("ddt_x = -β * k;", "'β' is not allowed"),
+        ("ddt_x = -x;", "'k' is used nowhere"),
+    ],
+)
+def test_mistakes_in_the_equations(equations, message):
+    with pytest.raises(sc.ModelError, match=message):
+        decay(DATA, equations=equations)
+
+
+def test_loops_locals_and_comments_are_fine():
+    equations = """
+    array[2] real part = {k, 1 / 2};  // a brace in a comment: }
+    real total = 0, other = log(x);
+    for (i in 1:2) { total += part[i]; }
+    if (t > 1) ddt_x = -total * other; else ddt_x = 0;
+    """
+    code = decay(DATA, equations=equations).stan_code
+    assert "{k, 1.0 / 2}" in code and "log(fmax(x, 1e-300))" in code and "a brace" not in code
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        *(
+            ({"derived": {name: "k"}}, f"{name!r} is reserved")
+            for name in ("t", "lower", "log_prior", "hierarchy")
+        ),
+        *(({"derived": {name: "k"}}, "cannot name") for name in ("a b", "é", "a__", "ddt_a", "1a")),
+        ({"derived": {"k": "1"}}, "declared more than once"),
+        ({"derived": {"a": "b", "b": "a"}}, "in a circle"),
+        ({"derived": {"a": "k; real b = 1"}}, "definition of a: ';' is not allowed"),
+        ({"derived": {"a": "k +"}}, r"(?s)definition of a: .*k \+$"),
+        ({"derived": {"a": "kg"}}, r"Constant\('column'\)"),
+        ({"states": {"x": sc.State("x0 * t")}}, "before solving"),
+        ({"states": {"x": 1.0}}, "must be State"),
+        ({"parameters": {"k": 1.0}}, "must be Constant, Shared"),
+        ({"lag": {"y": "k"}}, "'y' is not a state"),
+        ({"solver": "rk4"}, "Did you mean 'rk45'"),
+        ({"rtol": 0}, "rtol must be positive"),
+        ({"correlated": ["k", "x0"]}, "'k' is not a Random parameter"),
+        ({"parameterisation": "centerd"}, "Did you mean 'centred'"),
+        ({"parameters": {"k": sc.Random(1, formula="0 + kg")}}, "must keep its intercept"),
+        (
+            {"parameters": {"k": sc.Random(1, group="kg"), "x0": sc.Random(1, group="id")}},
+            "one grouping level",
+        ),
+    ],
+)
+def test_mistakes_in_the_declarations(changes, message):
+    with pytest.raises(sc.ModelError, match=message):
+        decay(DATA, **changes)
+
+
+@pytest.mark.parametrize(
+    ("declare", "message"),
+    [
+        (lambda: sc.Random(-1), "lower=None"),
+        (lambda: sc.Shared(np.nan), "finite number"),
+        (lambda: sc.Individual(1, formula="kg"), "unpooled"),
+        (lambda: sc.State(), "initial value"),
+        (lambda: sc.Observation("y", "gamma", mu="x", sigma="s"), "mu, shape"),
+    ],
+)
+def test_a_declaration_checks_itself(declare, message):
+    with pytest.raises(sc.ModelError, match=message):
+        declare()
+
+
+def doses(**changes):
+    return {"doses": pd.DataFrame({"id": ["a"], "time": 0, "state": "x", "amount": 1} | changes)}
+
+
+@pytest.mark.parametrize(
+    ("columns", "changes", "message"),
+    [
+        ({"time": [1, np.nan, 1, 2]}, {}, "'time' is missing or infinite in row 1"),
+        ({"time": [1, 2, -1, 2]}, {}, "before t0 = 0 in row 2"),
+        ({"id": ["a", "a", None, "b"]}, {}, "'id' is missing in row 2"),
+        ({"y": [1, 0, 1, 1]}, {}, "only positive values"),
+        ({"kg": [1, 2, 3, 3]}, {"parameters": {"x0": sc.Constant("kg")}}, "varies within unit 'a'"),
+        ({"kg": [1, 2, 3, 3]}, {"parameters": {"k": sc.Random(1, formula="kg")}}, "varies within unit 'a'"),
+        ({"kg": [1, 2, 3, 3]}, {"parameters": {"k": sc.Random(1, group="kg")}}, "varies within unit 'a'"),
+        ({"kg": [1, 1, None, None]}, {"parameters": {"x0": sc.Constant("kg")}}, "infinite for unit 'b'"),
+        ({"kg": 1}, {"parameters": {"k": sc.Random(1, formula="kg")}}, "the same for every unit"),
+        ({}, {"parameters": {"x0": sc.Constant("KG")}}, "Did you mean 'kg'"),
+        ({}, {"priors": {"sd(k)": sc.priors.HalfNormal(1)}}, "no parameter 'sd"),
+        ({}, doses(id=["c"]), "units that have no rows: 'c'"),
+        ({}, doses(state="gut"), "'gut' is not a state"),
+        ({}, doses(time=-1), "before t0"),
+        ({}, doses(amount=np.nan), "amount is missing"),
+        ({}, doses(repeats=2), "no interval"),
+        ({}, doses(every=2), "no repeats"),
+        ({}, doses(every=2, repeats=1.5), "whole number"),
+        ({}, doses(lag="k"), "lag is not read from the doses"),
+        ({}, {"doses": doses()["doses"].rename(columns={"id": "ID"})}, "would apply to every unit"),
+    ],
+)
+def test_mistakes_in_the_data(columns, changes, message):
+    with pytest.raises(sc.DataError, match=message):
+        decay(DATA.assign(**columns), **changes)
+
+
+def plain(data):
+    return {key: np.asarray(value).tolist() for key, value in data.items()}
+
+
+def test_names_labels_and_dtypes_change_neither_program_nor_data():
+    def build(data, unit, time, y, kg):
+        parameters = {"k": sc.Random(1, formula=f"`{kg}`"), "x0": sc.Constant(kg)}
+        given = pd.DataFrame({unit: data[unit].iloc[:1], time: 1, "state": "x", "amount": 2})
+        return decay(data, f"`{y}`", unit=unit, time=time, parameters=parameters, doses=given)
+
+    names = {"id": "patient }", "time": "día; 1", "y": "load // $", "kg": "real"}
+    messy = DATA.assign(id=["a};", "a};", "b/*", "b/*"], kg=["60", None, None, "70"], time=["1", "2"] * 2)
+    messy = messy.astype({"id": "category", "y": "Float32"}).set_axis([9, 9, "z", 0]).rename(columns=names)
+    clean, other = build(DATA, *names), build(messy, *names.values())
+    assert other.stan_code == clean.stan_code
+    assert plain(other.stan_data) == plain(clean.stan_data)
+    assert other.parameter_names[-2:] == ("k[a};]", "k[b/*]")
+
+
+def test_a_stored_model_reaches_stan_only_when_trusted(monkeypatch):
+    parameters = {"k": sc.Random(1, formula="log(kg)", upper=5), "x0": sc.Random(2)}
+    options = {"correlated": True, "priors": {"k": sc.priors.Gamma(2, 1)}, "switch_times": [1.5, "k"]}
+    model = decay(DATA, parameters=parameters, lag={"x": 0.1}, **options, **doses(every=1, repeats=2))
+    stored = json.loads(json.dumps(model.to_dict(), allow_nan=False, sort_keys=True))
+    monkeypatch.setattr(program, "check_syntax", lambda code: pytest.fail("it reached stanc"))
+    loaded = sc.OdeModel.from_dict(stored, model.data, trust=False)
+    assert (loaded.stan_code, repr(loaded)) == (model.stan_code, repr(model))
+    assert plain(loaded.stan_data) == plain(model.stan_data)
+    for action in (loaded.fit, loaded.simulate, loaded.sample_prior, loaded.plot_init_check):
+        with pytest.raises(sc.ModelError, match=r"sc.load\(path, trust=True\)"):
+            action()

@@ -1,0 +1,61 @@
+"""Theophylline against R's nlme, and viral decay in ACTG 315."""
+
+import numpy as np
+import pytest
+import reference
+from ode.models import QUIET, biphasic, oral
+
+import stancens as sc
+
+
+@pytest.fixture(scope="module")
+def theophylline():
+    data = reference.table("theoph.csv")
+    doses = data.drop_duplicates("subject").assign(time=0, state="gut").rename(columns={"dose": "amount"})
+    solved = oral(data, doses)
+    closed = sc.OdeModel(
+        None,
+        data,
+        unit="subject",
+        time="time",
+        states={"C": sc.State(solution="dose * ke * ka / cl * (exp(-ke * t) - exp(-ka * t)) / (ka - ke)")},
+        parameters={
+            "ka": sc.Random(1),
+            "ke": sc.Shared(0.1),
+            "cl": sc.Random(0.05),
+            "sigma": sc.Shared(1),
+            "dose": sc.Constant("dose"),
+        },
+        observations=[sc.Observation("conc", "normal", mu="C", sigma="sigma")],
+    )
+    return solved.fit(chains=2, **QUIET), closed.fit(**QUIET)
+
+
+def test_theophylline_agrees_with_nlme(theophylline):
+    (answer,) = reference.answers("nonlinear.json")
+    for fit in theophylline:
+        draws = fit.draws()
+        assert fit.diagnostics.ok
+        for ours, theirs in {"ka": "lKa", "ke": "lKe", "cl": "lCl"}.items():
+            expected = answer["fixed"][theirs]
+            assert np.log(draws[ours]).mean() == pytest.approx(expected["est"], abs=expected["se"])
+        spreads = {"sd(ka)": answer["random_sd"]["lKa"], "sd(cl)": answer["random_sd"]["lCl"]}
+        for name, expected in (spreads | {"sigma": answer["residual_sd"]}).items():
+            assert draws[name].mean() == pytest.approx(expected, abs=draws[name].std())
+
+
+def test_the_equations_and_the_closed_form_agree(theophylline):
+    solved, closed = (fit.summary() for fit in theophylline)
+    error = closed["sd"] * np.sqrt(1 / solved["ess_bulk"] + 1 / closed["ess_bulk"])
+    assert ((solved["mean"] - closed["mean"]).abs() < 4 * error).all()
+
+
+def test_substituting_the_limit_changes_the_second_slope():
+    data = reference.table("actg315.csv")
+    censored, substituted = (
+        biphasic(data, outcome).fit(**QUIET) for outcome in ("nondetect(vl, cens)", "vl")
+    )
+    assert censored.diagnostics.ok and substituted.diagnostics.ok
+    right, wrong = (fit.summary() for fit in (censored, substituted))
+    print(right.iloc[:9], wrong.iloc[:9])
+    assert right.loc["k2", "mean"] - wrong.loc["k2", "mean"] > wrong.loc["k2", "sd"]
