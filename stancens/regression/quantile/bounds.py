@@ -49,8 +49,8 @@ class Bounds:
         lower, upper, floor, ceiling = np.stack([lower, upper, floor, ceiling]) - offset[rows]
         return cls(rows, lower, upper, floor, ceiling, observed.weights[rows])
 
-    def within_limits(self, mu: Floats) -> NDArray[np.bool_]:
-        return (self.floor < mu) & (mu < self.ceiling)
+    def within_limits(self, mu: Floats, margin: Floats | float = 0.0) -> NDArray[np.bool_]:
+        return (self.floor < mu - margin) & (mu + margin < self.ceiling)
 
     @property
     def middle(self) -> Floats:

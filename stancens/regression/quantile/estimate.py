@@ -19,6 +19,7 @@ _LEAST_SPARSITY = 0.02  # of the ruler's scale; tied values would take it to 0
 _LEAST_SHARE = 1e-5
 # Where the quantile is beyond a row's limits, the row counts just enough to hold what no other row does.
 _BEYOND_LIMITS = 0.01
+_FIRST_MARGIN = 2  # standard errors of a row's mu
 _MOST_ROUNDS, _SETTLED = 20, 0.02  # standard errors
 
 
@@ -63,8 +64,12 @@ class Estimate:
         for done in range(_MOST_ROUNDS):
             mu = estimate._minimum(design)
             moved = np.average(((mu - estimate.mu) / estimate.standard_error) ** 2, weights=estimate.weights)
-            use = np.where(spread.bounds.within_limits(mu) | (not trim), 1, _BEYOND_LIMITS)
-            if (done and moved < _SETTLED**2) or done == _MOST_ROUNDS - 1:
+            # Powell's loss has many minima. Come to one from the rows that are well within their limits.
+            margin = max(_FIRST_MARGIN - done, 0) * np.sqrt(design.shape[1]) * estimate.standard_error
+            use = np.where(spread.bounds.within_limits(mu, margin) | (not trim), 1, _BEYOND_LIMITS)
+            if (
+                done > _FIRST_MARGIN * (use.min() < 1 or estimate.use.min() < 1) and moved < _SETTLED**2
+            ) or done == _MOST_ROUNDS - 1:
                 break
             estimate = cls(tau, spread, mu, use / use.max())
         return replace(estimate, mu=mu)
@@ -78,7 +83,7 @@ class Estimate:
         """Hall and Sheather's half width, as a probability, over which to measure the density."""
         z = special.ndtri(self.tau)
         width = 1.566 * (1.5 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1) / self.weights.sum()) ** (1 / 3)
-        return min(width, 0.9 * self.tau, 0.9 * (1 - self.tau))
+        return max(min(width, 0.9 * self.tau, 0.9 * (1 - self.tau)), min(2 / self.weights.sum(), 0.4))
 
     @cached_property
     def sparsity(self) -> Floats:

@@ -1,4 +1,4 @@
-"""Whether censoring hides the quantile."""
+"""Whether censoring, or a lack of rows, hides the quantile."""
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from .algebra import eigen_relative, gram, leverage
 from .estimate import Estimate
 
 _MOST_ROWS_BEYOND = 0.5
+_FEWEST_PAST = 3
 # Of the mass on one side of the quantile, in any direction of the coefficients.
 _MOST_UNSEEN = 0.98
 
@@ -28,14 +29,22 @@ def hidden(estimate: Estimate, design: Floats, index: pd.Index) -> tuple[tuple[s
         "lower": (mu >= bounds.ceiling, 1 - below, np.isposinf(bounds.upper) & (bounds.lower < mu)),
         "higher": (mu <= bounds.floor, below, np.isneginf(bounds.lower) & (bounds.upper > mu)),
     }
-    where = beyond.any() and f"beyond the censoring limits in {share:.0%} of the data ({described(beyond)})"
+    where = (
+        beyond.any()
+        and f"beyond the censoring limits in {100 * share:.3g}% of the data ({described(beyond)})"
+    )
     if share > _MOST_ROWS_BEYOND:
         way = max(sides, key=lambda way: bounds.weights @ sides[way][0])
         return (_problem(tau, f"it is {where}", way),), ()
     for way, (_, mass, unseen) in sides.items():
         if (rows := _unseen_rows(design, bounds.weights, mass, unseen)).any():
-            fact = f"nearly all rows like {described(rows)} are censored before it is reached"
+            fact = f"it is seldom or never reached in one part of the data ({described(rows)})"
             return (_problem(tau, fact, way),), ()
+    if (expected := min(tau, 1 - tau) * bounds.weights.sum()) < max(_FEWEST_PAST, design.shape[1]):
+        return (
+            f"There are too few rows for the {tau:g} quantile: only {expected:.2g} would be expected past it, so "
+            "the intervals cannot be trusted. Fit a more central quantile, use fewer terms, or assume a family.",
+        ), ()
     return (), (f"The fitted quantile is {where}, where it is an extrapolation.",) if where else ()
 
 

@@ -44,7 +44,7 @@ class Histogram:
         lower: Where each row's set begins on the ruler.
         upper: Where it ends.
         edges: The cells' edges, from 0 to 1.
-        features: A constant and whitened columns.
+        features: A constant and standardised columns.
         weights: The rows' frequency weights.
     """
 

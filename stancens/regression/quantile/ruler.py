@@ -83,7 +83,7 @@ class Ruler:
 
 
 def features_of(columns: Floats, weights: Floats) -> Floats:
-    """A constant, then whitened functions of the columns with which the distribution may change."""
+    """A constant, then standardised functions of the columns with which the distribution may change."""
     shares = weights / weights.sum()
     varying = columns[:, np.ptp(columns, axis=0) > 1e-12 * np.abs(columns).max(axis=0)]
     centred = varying - shares @ varying
@@ -92,7 +92,13 @@ def features_of(columns: Floats, weights: Floats) -> Floats:
     if tamed.shape[1] <= _MOST_BENT:
         tamed = np.hstack([tamed, np.sqrt(1 + tamed**2)])
     tamed = tamed[:, np.ptp(tamed, axis=0) > 1e-6]
-    return np.hstack([np.ones((len(columns), 1)), whitened(tamed - shares @ tamed, weights)])
+    white = whitened(tamed - shares @ tamed, weights)
+    # A row that the fit can pass through, such as one of a rare level, says little about its own spread.
+    squares = np.square(white).sum(axis=1, keepdims=True)
+    white *= (1 - np.minimum((1 + squares) / weights.sum(), 1)) / np.sqrt(
+        1 + squares / (4 * white.shape[1] or 1)
+    )
+    return np.hstack([np.ones((len(columns), 1)), white])
 
 
 def _cdf(z: Floats) -> Floats:

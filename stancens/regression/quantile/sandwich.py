@@ -4,6 +4,7 @@ import numpy as np
 
 from ...arrays import Floats
 from .algebra import eigen_relative, gram, leverage
+from .bounds import Bounds
 from .estimate import Estimate
 
 # The estimating equation's slope, as a share of the loss's curvature, is noisy and so is kept within these.
@@ -24,12 +25,20 @@ def sandwich(estimate: Estimate, design: Floats) -> tuple[Floats, Floats]:
     noise = gram(influence, frequencies) + gram(used, frequencies * shares * tau * (1 - tau))
     noise += histogram.prior_covariance(response)
 
-    # Spread rows lend the loss curvature, but they move with the quantile, so it is not all information.
+    # Spread rows lend the loss curvature, but the histogram moves with the quantile, so not all of that is
+    # information. Exact values tie the histogram down, and where they abound this term is only noise.
     step = estimate.window * estimate.sparsity
     change = _imputation(estimate, used, response, -step) - _imputation(estimate, used, response, step)
-    sizes, root = eigen_relative(curvature + (change.T * (frequencies / (2 * step))) @ design, curvature)
+    lost = _coarseness(estimate.spread.bounds) * (change.T * (frequencies / (2 * step))) @ design
+    sizes, root = eigen_relative(curvature + lost, curvature)
     inverse_slope = np.linalg.inv(root * sizes.clip(*_SLOPE_SHARES) @ root.T)
     return curvature, inverse_slope @ noise @ inverse_slope
+
+
+def _coarseness(bounds: Bounds) -> float:
+    """From 0 when every row with two bounds is exact, to 1 when none is."""
+    closed = bounds.weights @ np.isfinite(bounds.upper - bounds.lower)
+    return np.sqrt(1 - bounds.weights @ (bounds.lower == bounds.upper) / closed) if closed else 1.0
 
 
 def _density(estimate: Estimate, design: Floats, shares: Floats) -> Floats:
