@@ -32,7 +32,10 @@ def read_table(path, encoding):
     table = table.rename(columns=lambda name: name.strip().lower())
     if not {"year", "result"} <= set(table):
         sys.exit(f"The first line of {path} must name the columns year and result, but has {list(table)}.")
-    return table[(table.fillna("").map(str.strip) != "").any(axis=1)]
+    filled = table.fillna("").map(str.strip) != ""
+    if not filled["result"].any():
+        sys.exit(f"The column result of {path} is empty.")
+    return table[filled.any(axis=1)]
 
 
 def answers(fit):

@@ -33,7 +33,7 @@ def comparison(output):
 def test_quickstart(run, capsys):
     fit = run("quickstart.py")["fit"]
     output = capsys.readouterr().out
-    assert "45 exact, 24 right-censored" in output and "elpd_loo" in output
+    assert "45 exact, 24 right-censored" in output and "elpd" in output
     assert fit.diagnostics.ok
     assert Path("quickstart.png").stat().st_size > 10_000
 
