@@ -4,9 +4,12 @@ import difflib
 import inspect
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 _PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 class StancensError(Exception):
@@ -39,10 +42,24 @@ class ConvergenceWarning(StancensWarning):
 
 def warn(message: str, category: type[StancensWarning]) -> None:
     """Warn against the user's own line, however deep in the package the cause was found."""
+    if (messages := _collected.get()) is not None:
+        messages.append(message)
+        return
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def collect_warnings() -> Iterator[list[str]]:
+    """Keep our warnings in a list. Unlike `warnings.catch_warnings`, this leaves other threads alone."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
 
 
 def suggest(name: object, known: Iterable[object]) -> str:

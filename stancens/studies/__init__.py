@@ -1,0 +1,1 @@
+"""Work that takes many fits: calibration, and a fit for each subset of a table."""
