@@ -1,5 +1,6 @@
 """`Regression`: Tobit, accelerated failure time and related models, from a formula."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -90,7 +91,8 @@ class Regression:
     ) -> None:
         self.formula, self.sigma, self.cure = formula, sigma, cure
         family, truncated = families.family(family), any(end is not None for end in truncation or ())
-        program, parametric = Program, family
+        program: type[Program] = Program
+        parametric = family
         if isinstance(family, QuantileFamily):
             refuse_unsupported(str(sigma).strip("~ ") != "1", cure is not None, truncated)
             program, parametric = QuantileProgram, family.stand_in
@@ -212,7 +214,7 @@ class Regression:
     def __repr__(self) -> str:
         response = self.responses[0]
         facts = {
-            "family": repr(self.family).removeprefix("Family(").removesuffix(")").replace("'", ""),
+            "family": re.sub(r"^Family\('(.*)'(.*)\)$", r"\1\2", repr(self.family)),
             "log sigma": self._further_formulas.get("sigma"),
             "cure": self.cure,
             "truncation": response.truncation,

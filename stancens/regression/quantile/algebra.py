@@ -2,13 +2,18 @@
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Floats, Integers
+
+
+def totals(groups: Integers, values: Floats, count: int = 0) -> Floats:
+    """The sum of the values in each group, for at least `count` groups."""
+    return np.asarray(np.bincount(groups, values, count), float)
 
 
 def weighted_quantile(values: Floats, weights: Floats, levels: Floats | list[float]) -> Floats:
     """Equal values are pooled, so a weight of 3 gives what three rows give."""
     distinct, position = np.unique(values, return_inverse=True)
-    mass = np.bincount(position, weights)
+    mass = totals(position, weights)
     return np.interp(levels, (np.cumsum(mass) - mass / 2) / mass.sum(), distinct)
 
 

@@ -42,8 +42,9 @@ def hidden(estimate: Estimate, design: Floats, index: pd.Index) -> tuple[tuple[s
             return (_problem(tau, fact, way),), ()
     if (expected := min(tau, 1 - tau) * bounds.weights.sum()) < max(_FEWEST_PAST, design.shape[1]):
         return (
-            f"There are too few rows for the {tau:g} quantile: only {expected:.2g} would be expected past it, so "
-            "the intervals cannot be trusted. Fit a more central quantile, use fewer terms, or assume a family.",
+            f"There are too few rows for the {tau:g} quantile: only {expected:.2g} would be expected past "
+            "it, so the intervals cannot be trusted. Fit a more central quantile, use fewer terms, or "
+            "assume a family.",
         ), ()
     return (), (f"The fitted quantile is {where}, where it is an extrapolation.",) if where else ()
 

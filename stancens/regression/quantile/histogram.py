@@ -139,4 +139,5 @@ class Histogram:
         for shape, surplus in zip(shapes, (after - before).T * weights, strict=True):
             hessian += np.outer(shape, shape) * gram(self.features, surplus)[feature][:, feature]
         pull = precision @ point
-        return weights @ np.log(of_set) - point @ pull / 2, weights @ (seen - expected) - pull, hessian
+        value = float(weights @ np.log(of_set) - point @ pull / 2)
+        return value, weights @ (seen - expected) - pull, hessian

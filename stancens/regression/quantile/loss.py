@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from ...arrays import Floats, Integers
+from .algebra import totals
 
 _LOGISTIC_SD = np.pi / np.sqrt(3)
 
@@ -44,10 +45,8 @@ class CheckLoss:
     def derivatives(self, mu: Floats) -> tuple[Floats, Floats]:
         """The first and second derivatives of `log_lik` in each row's mu."""
         below = special.expit((mu[self.row] - self.centre) / self.width)
-        slopes, bends = self.tau - below, below * (below - 1) / self.width
-        return np.bincount(self.row, self.weight * slopes, len(mu)), np.bincount(
-            self.row, self.weight * bends, len(mu)
-        )
+        slopes = totals(self.row, self.weight * (self.tau - below), len(mu))
+        return slopes, totals(self.row, self.weight * below * (below - 1) / self.width, len(mu))
 
     def stan_data(self) -> dict[str, Any]:
         """What `codegen.quantile` declares, but for the number of rows."""

@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Floats
 from ...censoring import Observed
 from ...families.quantile import QuantileFamily
-from .algebra import eigen_relative, whitened
+from .algebra import eigen_relative, totals, whitened
 from .bounds import Bounds
 from .estimate import Estimate, Spread
 from .hidden import hidden
@@ -96,6 +96,6 @@ def _merged(estimate: Estimate) -> CheckLoss:
     apart = spread.cell - own_cell[loss.row]
     band = np.sign(apart) * np.ceil(np.log2(np.maximum(2 * np.abs(apart), 1))).astype(int)
     _, first, pool = np.unique(32 * loss.row + band, return_index=True, return_inverse=True)
-    weight = np.bincount(pool, loss.weight)
-    centre, width = (np.bincount(pool, loss.weight * values) / weight for values in (loss.centre, loss.width))
+    weight = totals(pool, loss.weight)
+    centre, width = (totals(pool, loss.weight * values) / weight for values in (loss.centre, loss.width))
     return CheckLoss(loss.tau, loss.row[first], centre, width, weight)
