@@ -8,6 +8,8 @@ from .censoring import reported as reported
 from .censoring import survival as survival
 from .checks import metrics as metrics
 from .checks.comparison import compare as compare
+from .engine.options import FitOptions as FitOptions
+from .engine.posterior import Diagnostics as Diagnostics
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
@@ -29,5 +31,6 @@ from .ode import Shared as Shared
 from .ode import State as State
 from .regression.buckley_james import buckley_james as buckley_james
 from .regression.model import Regression as Regression
+from .results.prediction import Prediction as Prediction
 from .studies.calibration import calibrate as calibrate
 from .studies.subsets import fit_each as fit_each

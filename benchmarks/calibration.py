@@ -1,0 +1,157 @@
+"""Simulation-based calibration of every family, and of truncation, groups and an ODE model.
+
+    python benchmarks/calibration.py [--replicates 200] [--only weibull groups] [--figures FOLDER]
+
+Rows are simulated here with SciPy's distributions, so they share no code with the Stan programs or their
+NumPy twins. The last line judges the whole table at once.
+"""
+
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import stancens as sc
+from stancens.families import FAMILIES
+
+ERRORS = {
+    "normal": lambda p: stats.norm(),
+    "logistic": lambda p: stats.logistic(),
+    "student_t": lambda p: stats.t(p["nu"]),
+    "lognormal": lambda p: stats.norm(),
+    "weibull": lambda p: stats.gumbel_l(),
+    "loglogistic": lambda p: stats.logistic(),
+    "exponential": lambda p: stats.gumbel_l(),
+    "gamma": lambda p: stats.loggamma(p["shape"]),
+    "gengamma": lambda p: stats.loggamma(
+        p["q"] ** -2, loc=2 * np.log(abs(p["q"])) / abs(p["q"]), scale=1 / abs(p["q"])
+    ),
+}
+TYPICAL = {"Intercept": 0.0, "x": 0.5, "sigma": 1.0, "nu": 5.0, "shape": 2.0, "q": 0.5}
+# Under the default priors of these shapes, values can be too extreme for a double to hold.
+SHAPES = {"shape": sc.priors.LogNormal(0.5, 1), "q": sc.priors.Normal(0, 1)}
+
+
+def design(rows):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {"x": rng.normal(size=rows), "g": np.arange(rows) % 12, "entry": rng.uniform(0.05, 0.6, rows)}
+    )
+
+
+def regression_rows(family, rows, extra, p, rng):
+    """Limits on both sides that differ by row; a fifth of the rest are seen only between visits; a few are lost."""
+    frame, sigma, error = design(rows), p.get("sigma", 1.0), ERRORS[family](p)
+    mu = p["Intercept"] + p["x"] * frame["x"].to_numpy()
+    if extra == "groups":
+        mu += np.array([p.get(f"(Intercept | g)[{g}]", 0.0) for g in frame["g"]])
+    floor = np.log(frame["entry"].to_numpy()) if extra == "truncation" else np.full(rows, -np.inf)
+    if extra == "truncation":  # the hazard that accrues after entry is exponential
+        value = mu + sigma * np.logaddexp((floor - mu) / sigma, np.log(rng.exponential(size=rows)))
+    else:
+        value = mu + sigma * error.rvs(rows, random_state=rng) * (
+            np.sign(p["q"]) if family == "gengamma" else 1
+        )
+    left = np.maximum(rng.normal(1.0 if extra == "small" else -2.0, 0.5, rows), floor + 0.1)
+    right = left + rng.uniform(3, 5, rows)
+    visit = np.where(rng.random(rows) < 0.2, left + np.floor((value - left) / 0.5) * 0.5, np.nan)
+    lower = np.select([value <= left, value > right], [-np.inf, right], np.fmin(value, visit))
+    upper = np.select(
+        [value <= left, value > right], [left, np.inf], np.minimum(np.fmax(value, visit + 0.5), right)
+    )
+    bounds = np.exp([lower, upper]) if FAMILIES[family].positive else np.array([lower, upper])
+    bounds[:, :2] = np.nan
+    return frame.assign(lower=bounds[0], upper=bounds[1])
+
+
+def regression(family, rows=100, extra=""):
+    simulate = partial(regression_rows, family, rows, extra)
+    model = sc.Regression(
+        "interval(lower, upper) ~ x" + " + (1 | g)" * (extra == "groups"),
+        simulate(TYPICAL, np.random.default_rng(1)),
+        family,
+        truncation=("entry", None) if extra == "truncation" else None,
+        priors={name: prior for name, prior in SHAPES.items() if name in FAMILIES[family].parameters},
+    )
+    return model, simulate
+
+
+def decay_rows(p, rng):
+    frame = pd.DataFrame({"id": np.repeat(np.arange(5), 4), "day": np.tile([0.5, 1, 2, 4], 5)})
+    rate = np.array([p.get(f"k[{unit}]", p["k"]) for unit in frame["id"]])
+    return frame.assign(
+        y=np.maximum(10 * np.exp(-rate * frame["day"]) * rng.lognormal(0, p["sigma"], len(frame)), 1)
+    )
+
+
+def decay():
+    model = sc.OdeModel(
+        "ddt_A = -k * A;",
+        decay_rows({"k": 0.7, "sigma": 0.3}, np.random.default_rng(1)),
+        unit="id",
+        time="day",
+        states={"A": sc.State("10", positive=True)},
+        parameters={"k": sc.Random(0.7), "sigma": sc.Shared(0.3)},
+        observations=[sc.Observation("limits(y, left=1)", "lognormal", mu="log(A)", sigma="sigma")],
+        priors={
+            "k": sc.priors.LogNormal(-0.4, 0.5),
+            "sd(k)": sc.priors.HalfNormal(0.4),
+            "sigma": sc.priors.LogNormal(-1.2, 0.4),
+        },
+    )
+    return model, decay_rows
+
+
+BOTH = ("nuts", "laplace")
+CASES = {
+    **{family: (partial(regression, family), BOTH) for family in FAMILIES},
+    "truncation": (partial(regression, "weibull", extra="truncation"), BOTH),
+    "small": (partial(regression, "normal", 20, "small"), BOTH),
+    "groups": (partial(regression, "normal", 60, "groups"), ("nuts",)),
+    "ode": (decay, ("nuts",)),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--replicates", type=int, default=200)
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--figures", type=Path)
+    arguments = parser.parse_args()
+    print(
+        "| case | method | not fitted | failed a diagnostic | fast path | smallest p | for |\n|---|---|--:|--:|--:|--:|---|"
+    )
+    p_values = []
+    with ProcessPoolExecutor() as executor:
+        for name in arguments.only:
+            build, methods = CASES[name]
+            model, simulate = build()
+            for method in methods:
+                seed = 10 * list(CASES).index(name) + methods.index(method)
+                options = {"method": method, "seed": seed, "cores": 1, "progress": False}
+                result = sc.calibrate(
+                    model, arguments.replicates, simulate=simulate, executor=executor, **options
+                )
+                fits, p = result.diagnostics.values(), result.summary()["p_value"]
+                slow = ("NUTS",) if method == "laplace" else ("NUTS with full", "NUTS with small")
+                fast = np.mean([not fit.route.startswith(slow) for fit in fits])
+                doubtful, worst = sum(not fit.ok for fit in fits), p.idxmin().replace("|", r"\|")
+                print(
+                    f"| {name} | {method} | {len(result.failures)} | {doubtful} | {fast:.0%} | {p.min():.4f} | {worst} |",
+                    flush=True,
+                )
+                p_values += list(p)
+                if arguments.figures:
+                    result.plot().savefig(arguments.figures / f"calibration-{name}-{method}.png", dpi=80)
+    threshold = 0.05 / len(p_values)
+    print(
+        f"\n{len(p_values)} tests; {sum(p <= threshold for p in p_values)} outside the 95% band for the whole table (p <= {threshold:.5f})."
+    )
+
+
+if __name__ == "__main__":
+    main()

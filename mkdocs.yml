@@ -1,0 +1,45 @@
+site_name: stancens
+theme: readthedocs
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            heading_level: 3
+            docstring_options: { warnings: false }
+markdown_extensions: [tables, fenced_code]
+nav:
+  - index.md
+  - installation.md
+  - Tutorials:
+      - example-quickstart.md
+      - example-survival.md
+      - example-laboratory.md
+      - regression.md
+      - hiv-viral-load.md
+      - comparison.md
+      - coming-from.md
+  - Models:
+      - outcomes.md
+      - likelihoods.md
+      - priors.md
+      - terms.md
+      - neural-networks.md
+      - quantile-regression.md
+      - ode-models.md
+  - Fits:
+      - fitting.md
+      - predictions.md
+      - checking.md
+      - saving.md
+      - many-fits.md
+  - Reference:
+      - api.md
+      - benchmarks.md
+      - calibration.md
+      - limits.md
+      - architecture.md
