@@ -99,9 +99,9 @@ def standard_error(values: Floats, weights: Floats, clusters: Integers | None) -
     """Of the weighted sum. A row of weight 3 is three independent rows, unless clusters make them one."""
     with np.errstate(invalid="ignore"):
         deviations = values - np.average(values, weights=weights)
-    squares, total = weights @ deviations**2, weights.sum()
+    squares, total = float(weights @ deviations**2), float(weights.sum())
     if clusters is not None:
-        sums = np.bincount(clusters, weights * deviations)
+        sums: Any = np.bincount(clusters, weights * deviations)
         squares, total = sums @ sums, len(sums)
     return float(np.sqrt(squares * total / (total - _LOST_DEGREES))) if total > 1 else np.nan
 

@@ -7,6 +7,7 @@ from censored_samples import KINDS, censored_sample
 from scipy import stats
 
 import stancens as sc
+from stancens.families.quantile import Quantile
 
 pytestmark = pytest.mark.arviz
 OLD_ARVIZ = az.__version__.startswith("0.")
@@ -125,3 +126,15 @@ def test_latent_replicates_are_only_for_right_censoring(data):
     left, options = censored_sample("left", 100, seed=0)
     with pytest.raises(sc.ModelError, match="plot_ppc"):
         fit_of(left, **options).to_arviz(latent=True)
+
+
+def test_a_family_with_no_density_is_exported_and_saved_without_one(tmp_path):
+    data, options = censored_sample("limit", 200, seed=0)
+    fit = fit_of(data, family=Quantile(0.2), method="map", **options)
+    with pytest.warns(sc.StancensWarning, match="left out.*no distribution"):
+        assert not hasattr(fit.to_arviz(), "posterior_predictive")
+    for check in (fit.ppc, fit.pit, fit.log_lik):
+        with pytest.raises(sc.ModelError, match="no distribution"):
+            check()
+    fit.save(tmp_path / "fit.nc")
+    assert sc.load(tmp_path / "fit.nc").summary().equals(fit.summary())

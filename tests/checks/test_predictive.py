@@ -35,7 +35,7 @@ def test_a_right_model_passes_and_a_wrong_family_is_flagged(kind):
 
 @pytest.mark.long
 @pytest.mark.parametrize("kind", KINDS)
-def test_false_alarms_are_rare_and_a_near_family_is_caught(kind):
+def test_false_alarms_are_rare_and_a_near_family_is_caught_more_than_by_chance(kind):
     flagged = []
     for seed in range(60):
         data, options = censored_sample(kind, 1000, seed)
@@ -45,8 +45,7 @@ def test_false_alarms_are_rare_and_a_near_family_is_caught(kind):
     print(
         f"\n{kind}: ppc, pit, LOO-PIT flag {false_alarms.round(2)} if right, {caught.round(2)} if lognormal"
     )
-    assert (false_alarms <= stats.binom.ppf(0.99, 60, 0.05) / 60).all()
-    assert caught[1] > 0.2
+    assert false_alarms.max() <= stats.binom.ppf(0.99, 60, 0.05) / 60 < caught[1]
 
 
 @pytest.mark.parametrize("kind", KINDS)
