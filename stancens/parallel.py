@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -19,8 +20,14 @@ _users = 0
 
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
     """`function` of each item, in order. Ctrl-C waits only for the items already started."""
-    pool = ThreadPoolExecutor(threads)
+    # Once glibc has freed an array this large it keeps smaller ones for reuse. Otherwise each block's
+    # temporaries go back to the system, and faulting them in again costs more than the arithmetic.
+    np.empty(30 * 2**20, dtype=np.uint8)
+    items = list(items)
     with single_threaded_blas():
+        if min(threads, len(items)) < 2:
+            return [function(item) for item in items]
+        pool = ThreadPoolExecutor(threads)
         try:
             return list(pool.map(function, items))
         finally:

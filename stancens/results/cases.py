@@ -207,11 +207,6 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
         with np.errstate(all="ignore"):
             return function(item)
 
-    # Once glibc has freed an array this large it keeps smaller ones for reuse. Otherwise each block's
-    # temporaries go back to the system, and faulting them in again costs more than the arithmetic.
-    np.empty(30 * 2**20, dtype=np.uint8)
-    if len(items) < 2:
-        return [*map(quietly, items)]
     return map_in_threads(quietly, items, min(available_cores(), _MOST_THREADS))
 
 
