@@ -1,3 +1,4 @@
+from . import metrics as metrics
 from . import priors as priors
 from .censoring import Censored as Censored
 from .censoring import censored as censored
@@ -6,7 +7,6 @@ from .censoring import limits as limits
 from .censoring import nondetect as nondetect
 from .censoring import reported as reported
 from .censoring import survival as survival
-from .checks import metrics as metrics
 from .checks.comparison import compare as compare
 from .engine.options import FitOptions as FitOptions
 from .engine.posterior import Diagnostics as Diagnostics

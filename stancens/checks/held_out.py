@@ -11,11 +11,11 @@ from ..arrays import Floats, Integers
 from ..engine.options import FitOptions
 from ..engine.posterior import Posterior
 from ..errors import ConvergenceWarning, DataError, ModelError, warn
+from ..results.grouping import Labels, row_labels
 from ..results.log_lik import Likelihood, Mask, likelihoods, reduce_log_lik, split_by_response
 from ..results.model import Model
 from .refits import run_fits
 from .score import Score, counted_observations, log_mean_exp, refuse_non_finite
-from .subsets import Labels, row_labels
 
 
 def require_posterior(posterior: Posterior, what: str) -> None:
@@ -52,7 +52,7 @@ def kfold(
     lpd_i = _log_predictive(parts, mask)
     clusters = None
     if by is not None:
-        clusters = pd.factorize(np.tile(row_labels(model, by).to_numpy(), len(parts))[mask])[0]
+        clusters = pd.factorize(np.tile(row_labels(model.data, by).to_numpy(), len(parts))[mask])[0]
     codes = np.concatenate([part.outcome.code for part in observed])[mask]
     folds = _folds(k, codes, clusters, np.random.default_rng(options.seed))
     count = int(folds.max()) + 1
@@ -76,10 +76,14 @@ def kfold(
 
 
 def refit_without(
-    model: Model, options: FitOptions, sets: Sequence[Integers], executor: Executor | None
+    model: Model,
+    options: FitOptions,
+    sets: Sequence[Integers],
+    executor: Executor | None,
+    copies: float = np.inf,
 ) -> tuple[Floats, tuple[str, ...]]:
-    """Each sorted set of observations, scored by a fit without it; and any doubt about those fits."""
-    results = run_fits(partial(_score_without, model), sets, options, executor, "Refitting")
+    """Each sorted set of observations, scored by a fit without `copies` of each; and any doubt about those fits."""
+    results = run_fits(partial(_score_without, model, copies), sets, options, executor, "Refitting")
     failed = [problems for _, problems in results if problems]
     doubts = (f"{len(failed)} of {len(sets)} refits failed a diagnostic. {failed[0][0]}",) if failed else ()
     for doubt in doubts:
@@ -99,12 +103,12 @@ def _folds(k: int, codes: Integers, clusters: Integers | None, rng: np.random.Ge
 
 
 def _score_without(
-    model: Model, observations: Integers, options: FitOptions
+    model: Model, copies: float, observations: Integers, options: FitOptions
 ) -> tuple[Floats, tuple[str, ...]]:
-    held_out = np.zeros(len(model.data) * len(model.responses), dtype=bool)
-    held_out[observations] = True
+    held_out = np.zeros(len(model.data) * len(model.responses))
+    held_out[observations] = copies
     posterior = model.infer(options, held_out=held_out)
-    return _log_predictive(likelihoods(model, posterior.draws), held_out), posterior.diagnostics.problems
+    return _log_predictive(likelihoods(model, posterior.draws), held_out > 0), posterior.diagnostics.problems
 
 
 def _log_predictive(parts: Sequence[Likelihood], mask: Mask) -> Floats:

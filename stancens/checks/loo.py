@@ -58,21 +58,16 @@ def loo(
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     high = ~(pareto_k <= method.good_k)
-    # A refit holds out all copies of a row, which is not what LOO means for a weight above 1.
-    chosen = high & refit & (np.concatenate([part.weights for part in observed])[mask] <= 1)
+    chosen = high & refit
     if chosen.any():
         elpd_i[chosen], doubts = refit_without(
-            model, options, list(np.flatnonzero(mask)[chosen, None]), executor
+            model, options, list(np.flatnonzero(mask)[chosen, None]), executor, copies=1
         )
         refuse_non_finite(observed, ~(elpd_i < np.inf))
         pareto_k[chosen], high = 0, high & ~chosen
         notes = (f"Refitted exactly without {describe_counted(observed, chosen)}.",)
     if high.any():
-        remedy = (
-            "To refit without one copy of a weighted row, repeat the row in the data instead of weighting it."
-            if refit
-            else f"loo(refit=True) refits without each ({high.sum():,} in all); kfold() is quicker for many."
-        )
+        remedy = f"loo(refit=True) refits without each ({high.sum():,} in all); kfold() is quicker for many."
         rows = describe_counted(observed, high)
         doubts += (f"LOO is unreliable in {rows}, where Pareto k is above {method.good_k:.2f}. {remedy}",)
         warn(doubts[-1], ConvergenceWarning)

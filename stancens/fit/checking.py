@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from ..checks.score import Score
-    from ..checks.subsets import Labels
     from ..checks.verdict import Check
+    from ..results.grouping import Labels
 
 
 class Checking(FitCore):

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from .. import families
 from ..arrays import Floats
@@ -243,10 +242,10 @@ class Regression:
             return runner.generate(parameters).variables["log_lik"]
 
     @single_threaded_blas()
-    def infer(self, options: FitOptions, held_out: NDArray[np.bool_] | None = None) -> Posterior:
+    def infer(self, options: FitOptions, held_out: Floats | None = None) -> Posterior:
         observed, scale = self._observed, self._scale
         if held_out is not None:
-            observed = replace(observed, weights=observed.weights * ~held_out)
+            observed = replace(observed, weights=np.maximum(observed.weights - held_out, 0))
         inference = HierarchicalInference if self._parameters.effects else Inference
         return self._program.finished(inference(self._program, observed, scale, options).run(), observed)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Integers, Rows, blocks
-from ..censoring import as_frame, check_weights, column, refuse_rows
+from ..censoring import as_frame, check_weights, refuse_rows
 from ..censoring.coercion import per_row
 from ..censoring.expressions import evaluate_numbers
 from ..engine.options import available_cores
@@ -17,6 +17,7 @@ from ..engine.posterior import Draws
 from ..errors import DataError, ModelError, suggest
 from ..families import Family
 from ..parallel import map_in_threads
+from .grouping import kept_column, row_labels
 from .model import Model, Response, RowParameters
 
 Item = TypeVar("Item")
@@ -111,7 +112,7 @@ class Cases:
     def read(self, given: Any, name: str) -> Floats:
         """A number for all rows, or one for each from an array or a column's name."""
         if isinstance(given, str):
-            self._column(given)
+            kept_column(self.frame, given, self.data is None)
         values = per_row(self.frame, given, name)
         refuse_rows(self.frame.index, np.isnan(values), f"{name} is missing", "Give a number for each row.")
         return values if isinstance(given, str) or np.ndim(given) else np.asarray(values[0])
@@ -165,7 +166,10 @@ class Cases:
         counted = np.flatnonzero(self.weights > 0)
         if by is None:
             return pd.Index(["average"]), [counted]
-        keys = [self._key(key).iloc[counted] for key in (by if isinstance(by, list | tuple) and by else [by])]
+        keys = [
+            row_labels(self.frame, key, fitted=self.data is None).iloc[counted]
+            for key in (by if isinstance(by, list | tuple) and by else [by])
+        ]
         grouped = pd.Series(counted, counted).groupby(keys, observed=True)
         sizes = grouped.size()
         order = counted[np.argsort(grouped.ngroup().to_numpy(), kind="stable")]
@@ -174,30 +178,6 @@ class Cases:
     def blocks(self, count: int) -> list[slice]:
         """Slices that cut `count` rows into blocks."""
         return list(blocks(count, self.draws.size, _BLOCK_CELLS))
-
-    def _key(self, key: Any) -> pd.Series:
-        index = self.frame.index
-        if isinstance(key, str):
-            key = self._column(key)
-        elif isinstance(key, pd.Series) and not key.index.equals(index):
-            if not (key.index.is_unique and index.isin(key.index).all()):
-                raise DataError(
-                    "by= has another index than the rows. For labels in row order, pass an array."
-                )
-            key = key.reindex(index)
-        elif np.shape(key) != (len(index),):
-            raise DataError(f"by= must be a column's name, or a Series or array of {len(index):,} labels.")
-        labels = pd.Series(key).reset_index(drop=True)
-        refuse_rows(index, labels.isna(), "by= is missing", "Give every row a label.")
-        return labels
-
-    def _column(self, name: str) -> pd.Series:
-        if self.data is None and name not in self.frame:
-            raise DataError(
-                f"The fit keeps only the columns that its model uses, and {name!r} is not one. "
-                f"{suggest(name, self.frame.columns)} Or pass the column itself, as data[{name!r}]."
-            )
-        return column(self.frame, name)
 
 
 def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -4,9 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ..arrays import Floats, Rows
 from ..censoring import LeftSide, Observed
@@ -59,8 +57,8 @@ class Model(Protocol):
     def stan_log_lik(self, draws: Draws) -> Floats:
         """The generated `log_lik`, of shape (chain, draw, observation)."""
 
-    def infer(self, options: FitOptions, held_out: NDArray[np.bool_] | None = None) -> Posterior:
-        """Fit, with the observations marked in `held_out` treated as missing.
+    def infer(self, options: FitOptions, held_out: Floats | None = None) -> Posterior:
+        """Fit, with `held_out` taken from each observation's weight. One with none left is as if missing.
 
         The draws suit this same model, so `row_parameters` then predicts the held-out rows.
         """

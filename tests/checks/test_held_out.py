@@ -2,10 +2,14 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from censored_samples import censored_sample
+from scipy import stats
 
 import stancens as sc
+from stancens.checks.held_out import refit_without
+from stancens.engine.options import FitOptions
 
 pytestmark = pytest.mark.arviz
 
@@ -77,3 +81,13 @@ def test_labels_are_aligned_by_index(data, fit):
 def test_bad_options_are_refused(fit, options, message):
     with pytest.raises(sc.StancensError, match=message):
         fit.kfold(**options)
+
+
+def test_an_exact_refit_leaves_out_one_copy_of_a_weighted_row():
+    data = pd.DataFrame({"y": [-0.4, 0.1, 0.3, 0.9, 6.0], "count": [3, 3, 3, 3, 2]})
+    model = sc.Regression("y ~ 1", data, weights="count", priors="flat")
+    options = FitOptions(seed=1, progress=False)
+    score = refit_without(model, options, [np.array([4])], None, copies=1)[0]
+    rest = np.repeat(data["y"], [3, 3, 3, 3, 1])
+    exact = stats.t(12, rest.mean(), rest.std() * np.sqrt(1 + 1 / 13)).logpdf(6.0)
+    assert score[0] == pytest.approx(exact, abs=0.15)

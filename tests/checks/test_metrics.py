@@ -6,7 +6,7 @@ import pytest
 import reference
 
 import stancens as sc
-from stancens.checks.metrics import censoring_rate, concordance_index, observed_mae
+from stancens.metrics import censoring_rate, concordance_index, observed_mae
 
 
 def mixed_rows(rng, n):

@@ -1,0 +1,38 @@
+"""Reading `by=`: a label for each row."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from ..censoring import column, refuse_rows
+from ..errors import DataError
+
+Labels: TypeAlias = str | Sequence[object] | pd.Series
+
+
+def kept_column(data: pd.DataFrame, name: str, fitted: bool) -> pd.Series:
+    """A column of new rows; or, if `fitted`, of a fit's own copy of its rows."""
+    try:
+        return column(data, name)
+    except DataError as error:
+        remedy = f" A fit keeps only the columns that its model uses; for another, pass data[{name!r}]."
+        raise DataError(f"{error}{remedy * fitted}") from None
+
+
+def row_labels(data: pd.DataFrame, by: Labels, fitted: bool = True) -> pd.Series:
+    """By position, from a column's name or from the labels themselves."""
+    if isinstance(by, str):
+        labels = kept_column(data, by, fitted)
+    elif isinstance(by, pd.Series):
+        same = by.index.equals(data.index)
+        if not same and not (by.index.is_unique and data.index.isin(by.index).all()):
+            raise DataError("by= has another index than the data. For labels in row order, pass an array.")
+        labels = by if same else by.reindex(data.index)
+    elif np.shape(np.asarray(by)) == (len(data),):
+        labels = pd.Series(by)
+    else:
+        raise DataError(f"by= must be a column's name, or one label for each of the {len(data):,} rows.")
+    refuse_rows(data.index, labels.isna(), "by= is missing", "Give every row a label.")
+    return labels.reset_index(drop=True)
