@@ -41,7 +41,7 @@ def infected_cells(days, tau, I0, d_T, beta, d_I):
 
 
 def simulate(seed, patients=12):
-    """A row for each patient and visit. `cc` is -1 where the load was under the limit, which `VL` then holds."""
+    """A row for each visit. `cc` is -1 where the load was under the limit, which `VL` then holds."""
     rng, days, visits = np.random.default_rng(seed), np.arange(3.0, 61, 3), []
     for patient in range(1, patients + 1):
         own = {name: median * rng.lognormal(0, SPREAD) for name, median in MEDIANS.items()}

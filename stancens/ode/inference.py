@@ -149,8 +149,8 @@ class Inference:
     def _init(self, coordinates: Coordinates, point: Floats, given: Mapping[str, float]) -> dict[str, Floats]:
         values = self._target.split(point)
         if given:
-            population = coordinates.centre + coordinates.factor @ values["population_z"]
-            population = read_values(self._target.hierarchy, given, population)[0]
+            drawn = coordinates.centre + coordinates.factor @ values["population_z"]
+            population = read_values(self._target.hierarchy, given, drawn)[0]
             values["population_z"] = np.linalg.solve(coordinates.factor, population - coordinates.centre)
         return values
 

@@ -6,26 +6,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ..arrays import Floats
 from ..censoring import Censored, Censoring, as_frame, read_observed
 from ..engine.options import FitOptions
 from ..engine.posterior import Diagnostics, Draws, Posterior
 from ..engine.toolchain import find_toolchain
-from ..errors import DataError, ModelError, suggest
+from ..errors import ModelError, suggest
 from ..formulas import Design, callers_names
 from ..priors import PriorChoice, prior_from_dict
 from ..results.model import Response, RowParameters
 from .beliefs import Beliefs
 from .declarations import Constant, Estimated, Expression, Observation, State
 from .doses import Doses
-from .effects import draw_units, read_values, unit_values
+from .effects import unit_values
 from .fit import OdeFit
 from .hierarchy import Correlated, Hierarchy
 from .inference import Inference
 from .predictor import Predictor
 from .program import Program
+from .simulation import at_guesses, prior_draws, simulate
 from .solving import Solver, family_values, keep_flags
 from .storage import system_from_dict, system_to_dict
 from .study import Study
@@ -185,15 +185,8 @@ class OdeModel:
     ) -> OdeFit:
         """Independent draws from the prior, for looking at what it predicts."""
         options = FitOptions.read(draws=draws, chains=chains, seed=seed, progress=progress)
-        rng, hierarchy = np.random.default_rng(options.seed), self._hierarchy
-        population, unpooled = self._target.beliefs.sample(rng, chains * draws)
-        group_effects, eta = draw_units(hierarchy, population, rng)
-        eta[..., hierarchy.unpooled] = unpooled
-        arrays = (
-            array.reshape(chains, draws, *array.shape[1:]) for array in (population, group_effects, eta)
-        )
         self._target.program.compile(options)
-        prior = self.predictor.with_rows(hierarchy.draws(*arrays), options)
+        prior = self.predictor.with_rows(prior_draws(self._target, options), options)
         return OdeFit(self, Posterior(prior, Diagnostics("prior", "Draws from the prior")), options)
 
     def simulate(
@@ -216,25 +209,8 @@ class OdeModel:
                 every row's limits are known.
             seed: For the random numbers.
         """
-        rng, hierarchy, count = np.random.default_rng(seed), self._hierarchy, len(self.responses)
-        each: list[Any] = censoring if isinstance(censoring, list) else [censoring] * count
-        if len(each) != count:
-            raise ModelError(f"censoring is a list, so it needs an entry for each of the {count} outcomes.")
-        population, given = read_values(
-            hierarchy, {} if parameters is None else parameters, hierarchy.guess()
-        )
-        group_effects, eta = draw_units(hierarchy, population[None], rng, given)
-        family = self.predictor.solve(self._study.schedule, hierarchy.natural(eta), "family")["family"][0]
-        frame = self.data
-        for o, response in enumerate(self.responses):
-            name = "truth" if count == 1 else f"truth_{response.observed.name}"
-            if name in self.data:
-                raise DataError(f"The model uses a column called {name!r}, which simulate would overwrite.")
-            truth = response.family.sample(rng, **family_values(self._system, family, o))
-            frame = response.left_side.record(frame, truth, each[o], rng).assign(**{name: truth})
-        values = hierarchy.draws(population[None, None], group_effects[None], eta[None]).values.ravel()
-        frame.attrs["parameters"] = dict(zip(hierarchy.names, values.tolist(), strict=True))
-        return frame
+        given, rng = {} if parameters is None else parameters, np.random.default_rng(seed)
+        return simulate(self.predictor, self.data, self.responses, given, censoring, rng)
 
     def plot_init_check(
         self,
@@ -244,10 +220,7 @@ class OdeModel:
         log: bool | None = None,
     ) -> "Figure":
         """The trajectories at the guesses, over the data. The arguments are those of `plot_trajectories`."""
-        hierarchy = self._hierarchy
-        population = hierarchy.guess()[None, None]
-        group_effects = np.zeros((1, 1, *self._target.shapes["group_z"]))
-        guesses = hierarchy.draws(population, group_effects, hierarchy.unit_means(population, group_effects))
+        guesses = at_guesses(self._hierarchy)
         return plot_units(self.predictor, self.responses, guesses, units, states, log, prob=None)
 
     def __repr__(self) -> str:
@@ -292,10 +265,10 @@ class OdeModel:
         solved = self.predictor.solve(self._study.schedule, theta, "log_lik", outcomes=self._target.outcomes)
         return solved["log_lik"].reshape(*draws.shape, -1)
 
-    def infer(self, options: FitOptions, held_out: NDArray[np.bool_] | None = None) -> Posterior:
+    def infer(self, options: FitOptions, held_out: Floats | None = None) -> Posterior:
         target = self._target
         if held_out is not None:
-            pairs = zip(target.outcomes, held_out.reshape(len(self.responses), -1), strict=True)
+            pairs = zip(target.outcomes, held_out.reshape(len(self.responses), -1) > 0, strict=True)
             kept = [
                 Censored(np.where(out, np.nan, y.lower), np.where(out, np.nan, y.upper)) for y, out in pairs
             ]

@@ -16,6 +16,7 @@ from .solving import Solver, failures
 from .target import Coordinates, Target
 
 _SPREAD = 0.7  # of the other starts around the guesses: a factor of 2
+_SAME_HEIGHT, _FURTHER_PAIRS = 2.0, 3
 _MOST_ROUNDS, _ITERATIONS, _SETTLED = 6, 100, 0.3
 _STEP = 1e-3
 _AT_FLOOR = -250  # below this, mu is the logarithm of 0
@@ -50,28 +51,38 @@ class Peak:
 def find_peaks(
     target: Target, choice: Solver, start: Floats, options: FitOptions, rng: np.random.Generator
 ) -> list[Peak]:
-    """Searches from the population vector `start` and from either side of it, best first."""
+    """Searches from the population vector `start` and from around it, more if they disagree; best first."""
     h = target.hierarchy
     eta = h.means(start, h.study.cohort.X)[None]
     solver = search_solver(target, choice, eta)
     _check_start(target, eta, solver)
-    signs = rng.choice([-1.0, 1.0], len(h.parameters))
-    move = np.zeros(len(start))
-    for k in set(h.owner):
-        move[h.owner.index(k)] = _SPREAD * signs[k] * h.scales[k]
+    owners = sorted(set(h.owner))
+    steps = _SPREAD * h.scales[owners, None] * np.eye(len(start))[[h.owner.index(k) for k in owners]]
+    errors = []
 
-    def climb(population: Floats) -> Peak | EngineError:
+    def climb(population: Floats) -> list[Peak]:
         try:
-            return _climb(target, population, solver, choice, options)
+            return [_climb(target, population, solver, choice, options)]
         except EngineError as error:
-            return error
+            errors.append(error)
+            return []
 
-    starts = [start, start + move, start - move] if move.any() else [start]
-    ends = map_in_threads(climb, starts, options.cores)
-    if not (peaks := [end for end in ends if isinstance(end, Peak)]):
+    def search(starts: list[Floats]) -> list[Peak]:
+        return [peak for found in map_in_threads(climb, starts, options.cores) for peak in found]
+
+    # Signs from the bits of each parameter's number: any two move apart in some start, so may swap roles.
+    bits = np.arange(max(1, (len(owners) - 1).bit_length()) if owners else 0)[:, None]
+    moves = (1 - 2 * (np.arange(len(owners)) >> bits & 1)) @ steps
+    peaks = search([start, *(start + moves), *(start - moves)])
+    if owners and (errors or np.ptp([peak.height for peak in peaks]) > _SAME_HEIGHT):
+        # There are traps. Starting afresh from the best population also frees any unit that is in one.
+        again = [max(peaks, key=lambda peak: peak.height).coordinates.centre] if peaks else []
+        moves = 2 * rng.standard_normal((_FURTHER_PAIRS, len(owners))) @ steps
+        peaks += search([*again, *(start + moves), *(start - moves)])
+    if not peaks:
         raise EngineError(
             "The search for the posterior's mode failed. Look at model.plot_init_check(), and check that no "
-            f"expression has an infinite slope, as sqrt has at 0. {ends[0]}"
+            f"expression has an infinite slope, as sqrt has at 0. {errors[0]}"
         )
     return sorted(peaks, key=lambda peak: -peak.height)
 

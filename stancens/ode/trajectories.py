@@ -145,7 +145,7 @@ def plot_units(
         )
     fitted = study.schedule
     rows = [fitted.rows_by_unit[u] for u in at]
-    times = np.linspace(study.t0, [fitted.time[own].max() for own in rows], _PLOTTED_TIMES, axis=1)
+    times = _grid(fitted, at)
     theta = unit_values(hierarchy, thinned(draws, _PLOTTED_SAMPLES), study.cohort.take(at))
     bands = (
         Curves.solve(predictor, fitted.on_grid(at, times), theta)
@@ -173,6 +173,16 @@ def thinned(draws: Draws, most: int | None) -> Draws:
     if most is not None and (not isinstance(most, int) or most < 1):
         raise ModelError(f"samples must be a whole number of at least 1, or None for all, not {most!r}.")
     return Draws(draws.names, draws.values[:, :: -(-draws.size // (most or draws.size))])
+
+
+def _grid(fitted: Schedule, units: list[int]) -> Floats:
+    """Times for each unit: evenly spaced, and either side of each dose, so that its jump is drawn."""
+    grids = []
+    for u in units:
+        last, doses = fitted.time[fitted.rows_by_unit[u][-1]], fitted.doses[u][:_PLOTTED_TIMES, 0]
+        near = np.concatenate([doses, doses + 1e-6 * (last - fitted.t0)])
+        grids.append(np.union1d(np.linspace(fitted.t0, last, _PLOTTED_TIMES), near[near < last]))
+    return np.stack([np.pad(grid, (0, max(map(len, grids)) - len(grid)), "edge") for grid in grids])
 
 
 def _choose(study: Study, units: UnitChoice) -> tuple[Cohort, str]:

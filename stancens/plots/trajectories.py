@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
 
 from ..arrays import Floats
 from ..censoring import Censored
 from ..results.model import Response
-from .style import COLOURS, add_legend, draw_outcomes, panels, plain
+from .style import COLOURS, add_legend, draw_outcomes, log_axis, panels, plain
 
 _SPAN_FOR_LOG = 100
 # How far past the data a log axis follows the curves, and how far below their peak it follows states.
@@ -63,7 +62,7 @@ def plot_panels(
     if twins:
         values = np.concatenate([bands.ravel() for panel in shown for bands in panel.states.values()])
         values = values[np.isfinite(values)]
-        on_log = logged[0] and values.min() >= 0 and values.max() > 0
+        on_log = logged[0] and 0 <= _SPAN_FOR_LOG * values.min() < values.max()
         for twin in twins:
             _scale(
                 twin,
@@ -101,8 +100,7 @@ def _draw_states(ax: Axes, panel: Panel) -> Axes:
 def _scale(ax: Axes, log: bool, limits: tuple[float, float] | None) -> None:
     ax.set_ylim(limits)
     if log:
-        ax.set_yscale("log")
-        ax.yaxis.set_minor_locator(NullLocator())
+        log_axis(ax, "y")
     ax.tick_params(labelsize="small")
 
 

@@ -56,6 +56,7 @@ def biphasic(data, outcome="y", **changes):
 
 def oral(data, doses, **changes):
     """One compartment with first-order absorption."""
+    parameters = {"ka": sc.Random(1), "ke": sc.Shared(0.1), "cl": sc.Random(0.05), "sigma": sc.Shared(1)}
     return sc.OdeModel(
         """
         ddt_gut = -ka * gut;
@@ -65,7 +66,7 @@ def oral(data, doses, **changes):
         unit="subject",
         time="time",
         states={"gut": sc.State(0), "blood": sc.State(0)},
-        parameters={"ka": sc.Random(1), "ke": sc.Shared(0.1), "cl": sc.Random(0.05), "sigma": sc.Shared(1)},
+        parameters=parameters | changes.pop("parameters", {}),
         derived={"C": "blood * ke / cl"},
         observations=[sc.Observation(changes.pop("outcome", "conc"), "normal", mu="C", sigma="sigma")],
         doses=doses,

@@ -1,5 +1,7 @@
 """Covariates, correlations, groups, bounds and priors, against SciPy's densities."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,8 @@ from ode.models import QUIET, at, biphasic, curve, decay, log_density, rows
 from scipy import special, stats
 
 import stancens as sc
+from stancens.engine.options import FitOptions
+from stancens.ode.solving import Solver
 from stancens.priors import Exponential, LogNormal, Normal
 
 UNITS, SITE = 6, np.array([0, 0, 1, 1, 2, 2])
@@ -81,11 +85,6 @@ def test_the_centred_density_is_scipys(model):
 
 @pytest.mark.parametrize("form", ["whitened", "non-centred"])
 def test_every_form_is_the_same_posterior_however_poor_the_pilot(model, form):
-    from dataclasses import replace
-
-    from stancens.engine.options import FitOptions
-    from stancens.ode.solving import Solver
-
     target, rng = model.predictor.target, np.random.default_rng(2)
     coordinates, solver = target.around(target.hierarchy.guess()), Solver("ckrk", 1e-6, 1e-6, 100)
     if form == "whitened":

@@ -165,8 +165,8 @@ def test_the_plots_have_a_panel_for_each_unit(fit, data):
         assert len(marks["o"]) == (own["cc"] == 0).sum()
     (line,) = fit.model.plot_init_check(units=["P01"], states=["I"]).axes[1].lines
     assert line.get_ydata()[60] == pytest.approx(
-        curve(at(fit.model, **dict.fromkeys([f"sd({n})" for n in RANDOM], 0)), "I", [line.get_xdata()[60]])[
-            0
-        ],
+        curve(
+            at(fit.model, **dict.fromkeys([f"sd({n})" for n in RANDOM], 1e-9)), "I", [line.get_xdata()[60]]
+        )[0],
         rel=1e-4,
     )

@@ -57,5 +57,4 @@ def test_substituting_the_limit_changes_the_second_slope():
     )
     assert censored.diagnostics.ok and substituted.diagnostics.ok
     right, wrong = (fit.summary() for fit in (censored, substituted))
-    print(right.iloc[:9], wrong.iloc[:9])
     assert right.loc["k2", "mean"] - wrong.loc["k2", "mean"] > wrong.loc["k2", "sd"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from ode.models import QUIET, at, curve, decay, log_density, rows
+from ode.models import QUIET, at, curve, decay, log_density, oral, rows
 from scipy import stats
 from scipy.integrate import solve_ivp
 
@@ -197,3 +197,20 @@ def test_a_typical_unit_needs_doses_when_the_fitted_units_differ(dosing):
     typical = curve(fit, "C", TIMES, units="typical", doses=own, constants={"V": 20})
     assert typical == pytest.approx(concentrations("b", **VALUES), rel=1e-5, abs=1e-9)
     assert len(fit.plot_trajectories(states=True).axes) == 2 * 2 + 2
+
+
+@pytest.mark.filterwarnings("ignore::stancens.ConvergenceWarning")
+def test_absorption_and_elimination_swapping_roles_is_reported():
+    design = pd.DataFrame({"subject": 1, "time": np.repeat([0.5, 1, 2, 4, 8, 16], 3), "conc": np.nan})
+    doses = pd.DataFrame({"time": [0], "state": "gut", "amount": 4})
+    shared = {"ka": sc.Shared(0.45), "ke": sc.Shared(0.45), "cl": sc.Shared(0.05), "sigma": sc.Shared(0.5)}
+    data = oral(design, doses, parameters=shared).simulate({"ka": 1, "ke": 0.2}, seed=1)
+    reports = [oral(data, doses, parameters=shared).fit("map", seed=seed).diagnostics for seed in range(3)]
+    assert all("another mode" in " ".join(report.problems) for report in reports)
+
+
+def test_an_exact_value_where_the_state_is_zero_names_its_row():
+    doses = pd.DataFrame({"time": [0], "state": "x", "amount": 2})
+    model = decay(rows([0, 1]), doses=doses, parameters={"x0": sc.Shared(0, lower=None)})
+    with pytest.raises(sc.DataError, match="cannot have given row 0"):
+        model.fit(**QUIET)

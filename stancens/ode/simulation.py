@@ -1,0 +1,65 @@
+"""Parameters and outcomes made by the model itself: at the guesses, from the prior, or at given values."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..censoring import Censoring
+from ..engine.options import FitOptions
+from ..engine.posterior import Draws
+from ..errors import DataError, ModelError
+from ..results.model import Response
+from .effects import draw_units, read_values
+from .hierarchy import Hierarchy
+from .predictor import Predictor
+from .solving import family_values
+from .target import Target
+
+
+def at_guesses(hierarchy: Hierarchy) -> Draws:
+    """One draw, in which every unit has the guesses."""
+    population = hierarchy.guess()[None, None]
+    group_effects = np.zeros((1, 1, len(hierarchy.group_labels), len(hierarchy.grouped)))
+    return hierarchy.draws(population, group_effects, hierarchy.unit_means(population, group_effects))
+
+
+def prior_draws(target: Target, options: FitOptions) -> Draws:
+    rng, hierarchy, shape = (
+        np.random.default_rng(options.seed),
+        target.hierarchy,
+        (options.chains, options.draws),
+    )
+    population, unpooled = target.beliefs.sample(rng, options.chains * options.draws)
+    group_effects, eta = draw_units(hierarchy, population, rng)
+    eta[..., hierarchy.unpooled] = unpooled
+    return hierarchy.draws(
+        *(array.reshape(*shape, *array.shape[1:]) for array in (population, group_effects, eta))
+    )
+
+
+def simulate(
+    predictor: Predictor,
+    data: pd.DataFrame,
+    responses: Sequence[Response],
+    parameters: Mapping[str, float],
+    censoring: Censoring | list[Censoring],
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    hierarchy, system, count = predictor.target.hierarchy, predictor.target.program.system, len(responses)
+    each: list[Any] = censoring if isinstance(censoring, list) else [censoring] * count
+    if len(each) != count:
+        raise ModelError(f"censoring is a list, so it needs an entry for each of the {count} outcomes.")
+    names = ["truth"] if count == 1 else [f"truth_{response.observed.name}" for response in responses]
+    for name in set(names) & set(data.columns):
+        raise DataError(f"The model uses a column called {name!r}, which simulate would overwrite.")
+    population, given = read_values(hierarchy, parameters, hierarchy.guess())
+    group_effects, eta = draw_units(hierarchy, population[None], rng, given)
+    family = predictor.solve(hierarchy.study.schedule, hierarchy.natural(eta), "family")["family"][0]
+    for o, (name, response) in enumerate(zip(names, responses, strict=True)):
+        truth = response.family.sample(rng, **family_values(system, family, o))
+        data = response.left_side.record(data, truth, each[o], rng).assign(**{name: truth})
+    values = hierarchy.draws(population[None, None], group_effects[None], eta[None]).values.ravel()
+    data.attrs["parameters"] = dict(zip(hierarchy.names, values.tolist(), strict=True))
+    return data
