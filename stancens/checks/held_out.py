@@ -82,7 +82,7 @@ def refit_without(
     executor: Executor | None,
     copies: float = np.inf,
 ) -> tuple[Floats, tuple[str, ...]]:
-    """Each sorted set of observations, scored by a fit without `copies` of each; and any doubt about those fits."""
+    """Each sorted set of observations, scored by a fit without `copies` of each; and any doubts."""
     results = run_fits(partial(_score_without, model, copies), sets, options, executor, "Refitting")
     failed = [problems for _, problems in results if problems]
     doubts = (f"{len(failed)} of {len(sets)} refits failed a diagnostic. {failed[0][0]}",) if failed else ()

@@ -14,14 +14,17 @@ from .runner import Runner, StanOutput, Values
 
 # Pareto k cannot be estimated from fewer, however few draws were asked for.
 FEWEST_PROPOSALS = 1000
+# Under this share, Laplace's sds on small data were off by 10 to 20% although k passed.
+# Pathfinder's covariance is rough even for a normal posterior, which weights do correct.
+_LEAST_EFFECTIVE = {"laplace": 0.6, "pathfinder": 0.25}
 _ROUTES = {"laplace": "Laplace approximation", "pathfinder": "Pathfinder"}
 
 
 def corrected(proposals: Draws, log_ratios: Floats, options: FitOptions) -> Posterior | str:
     """Resample proposals by their importance weights; or say why the weights cannot be trusted."""
     weights = smoothed_weights(log_ratios)
-    if weights.fault:
-        return weights.fault
+    if fault := weights.fault(_LEAST_EFFECTIVE[options.method]):
+        return fault
     shape = (options.chains, options.draws)
     chosen = weights.resample(np.random.default_rng([options.seed, 1]), shape[0] * shape[1])
     route = f"{_ROUTES[options.method]}, importance-weighted"

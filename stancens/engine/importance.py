@@ -11,8 +11,6 @@ from scipy import special
 from ..arrays import Floats, Integers
 
 LARGEST_PARETO_K = 0.7
-# A tail can look light by chance. Weights this uneven show a poor approximation whatever k is.
-_SMALLEST_EFFICIENCY = 0.25
 
 
 @dataclass(frozen=True)
@@ -27,12 +25,14 @@ class Weights:
         """The effective number of draws."""
         return float(1 / (self.values @ self.values))
 
-    @property
-    def fault(self) -> str | None:
-        """Why the weights cannot be trusted, if they cannot."""
+    def fault(self, least_share: float) -> str | None:
+        """Why the weights cannot be trusted, if they cannot.
+
+        A tail can look light by chance, so `least_share` of the draws must be effective whatever k is.
+        """
         if not self.pareto_k < LARGEST_PARETO_K:
             return f"Pareto k is {self.pareto_k:.2f}, and must be under {LARGEST_PARETO_K}"
-        if self.ess < _SMALLEST_EFFICIENCY * len(self.values):
+        if self.ess < least_share * len(self.values):
             return f"its {len(self.values)} draws are worth {self.ess:.0f} (Pareto k is {self.pareto_k:.2f})"
         return None
 

@@ -49,8 +49,8 @@ class Inference:
             weights = smoothed_weights(self._propose(_DRAWS_TO_CHECK)[1])
             efficiency = weights.ess / _DRAWS_TO_CHECK
             # Among nearly equal weights, the shape of the tail is noise.
-            if weights.fault and efficiency < NEARLY_NORMAL:
-                doubt = f"a normal approximation fits the posterior poorly ({weights.fault})"
+            if (fault := weights.fault(least_share=0.1)) and efficiency < NEARLY_NORMAL:
+                doubt = f"a normal approximation fits the posterior poorly ({fault})"
         covariance = mode.covariance if mode.found else np.eye(len(mode.point))
         start = Start(self._inits(), covariance, doubt, normality=efficiency)
         with self._open() as runner:
@@ -62,7 +62,7 @@ class Inference:
         count = max(self._options.chains * self._options.draws, FEWEST_PROPOSALS)
         points, log_ratios = self._propose(count)
         weights = smoothed_weights(log_ratios)
-        if weights.pareto_k > 0.5 or weights.ess < NEARLY_NORMAL * count:
+        if weights.pareto_k > 0.45 or weights.ess < 0.85 * count:
             # A skewed posterior has a tail that normal draws seldom reach, and weights cannot supply it.
             points, log_proposal = heavier_tailed(points, weights, self._rng)
             log_ratios = self._density(points) - log_proposal

@@ -71,7 +71,7 @@ def test_labels_are_aligned_by_index(data, fit):
     ("options", "message"),
     [
         ({"k": 1}, "at least 2"),
-        ({"by": "site"}, r"by=data\['site'\]"),
+        ({"by": "site"}, r"pass data\['site'\]"),
         ({"by": [1, 2]}, "240 rows"),
         ({"by": ["a"] * 240}, "two groups"),
         ({"by": [None] + ["a"] * 239}, "missing in row 0"),

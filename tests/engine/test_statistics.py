@@ -34,4 +34,4 @@ def test_importance_weights(heaviness):
     weights = smoothed_weights(log_ratios)
     assert weights.pareto_k == pytest.approx(k, abs=1e-6)
     np.testing.assert_allclose(weights.values, np.exp(log_weights), rtol=1e-6)
-    assert (weights.fault is None) == (heaviness < 0.7)
+    assert (weights.fault(0) is None) == (heaviness < 0.7)
