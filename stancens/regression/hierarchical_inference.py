@@ -26,6 +26,15 @@ _WARMUP = 350
 _ENOUGH_GROUPS = 15
 
 
+def refuse_joint_mode(program: Program, options: FitOptions) -> None:
+    if options.method in ("map", "laplace"):
+        raise ModelError(
+            f"method={options.method!r} starts from the joint mode, which says nothing about "
+            f"{program.parameters.effects[0].scale_names[0]!r}: the density is highest where that is zero. "
+            "Use method='nuts'."
+        )
+
+
 class HierarchicalInference:
     """One fit of one model."""
 
@@ -34,12 +43,7 @@ class HierarchicalInference:
     ) -> None:
         self._program, self._observed, self._options = program, observed, options
         self._parameters = program.parameters
-        if options.method in ("map", "laplace"):
-            raise ModelError(
-                f"method={options.method!r} starts from the joint mode, which says nothing about "
-                f"{self._parameters.effects[0].scale_names[0]!r}: the density is highest where that is zero. "
-                "Use method='nuts'."
-            )
+        refuse_joint_mode(program, options)
         self._rng = np.random.default_rng(options.seed)
         self._estimates = program.pilot(observed, least_squares(program, scale))
         self._tunings = {

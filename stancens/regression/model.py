@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +28,7 @@ from .effects import GroupEffect
 from .hierarchical_inference import HierarchicalInference
 from .identification import warn_if_unidentified
 from .inference import Inference
+from .network import training
 from .parameters import Parameters
 from .program import Program
 from .quantile.program import QuantileProgram, refuse_unsupported
@@ -178,7 +180,15 @@ class Regression:
                 or `"map"`, the mode, which with `priors="flat"` is the maximum-likelihood estimate.
             **options: `seed`, `chains`, `draws`, `progress` and the other `FitOptions`.
         """
-        return Fit.run(self, FitOptions.read(method=method, **options))
+        read, model = FitOptions.read(method=method, **options), self
+        if training.networks(self._program):  # the fit's own copy of the model keeps their weights
+            model = self._with_program(training.train(self._program, self._observed, self._scale, read))
+        return Fit.run(model, read)
+
+    def _with_program(self, program: Program) -> "Regression":
+        model = copy(self)
+        model._program, model._parameters = program, program.parameters
+        return model
 
     def sample_prior(
         self, draws: int = 1000, *, chains: int = 4, seed: int | None = None, progress: bool = True
@@ -246,8 +256,15 @@ class Regression:
         observed, scale = self._observed, self._scale
         if held_out is not None:
             observed = replace(observed, weights=np.maximum(observed.weights - held_out, 0))
+        program, networks = self._program, training.networks(self._program)
+        retrain = any(held_out is not None or network.trained is None for network in networks)
+        if retrain:
+            program = training.train(program, observed, scale, options)
         inference = HierarchicalInference if self._parameters.effects else Inference
-        return self._program.finished(inference(self._program, observed, scale, options).run(), observed)
+        posterior = program.finished(inference(program, observed, scale, options).run(), observed)
+        if retrain:
+            posterior = training.carrying(posterior, program)
+        return training.noted(posterior) if networks else posterior
 
     def to_dict(self) -> dict[str, Any]:
         response = self.responses[0]
@@ -266,6 +283,7 @@ class Regression:
             and [end if end is None or isinstance(end, str) else float(end) for end in response.truncation],
             "weights": response.weights,
             "priors": {name: prior.to_dict() for name, prior in self.priors.items()},
+            "networks": training.stored(self._program),
         }
 
     @classmethod
@@ -286,4 +304,4 @@ class Regression:
             priors,
             None,
         )
-        return model
+        return model._with_program(training.restored(model._program, stored.get("networks", {})))

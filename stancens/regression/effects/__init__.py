@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from .base import Effect, Setting
 from .group import GroupEffect
 from .horseshoe import Horseshoe
+from .mlp import Mlp
 from .spline import Spline
 
-KINDS: Sequence[type[Effect]] = (Spline, Horseshoe, GroupEffect)
+KINDS: Sequence[type[Effect]] = (Mlp, Spline, Horseshoe, GroupEffect)
 
-__all__ = ["KINDS", "Effect", "GroupEffect", "Horseshoe", "Setting"]
+__all__ = ["KINDS", "Effect", "GroupEffect", "Horseshoe", "Mlp", "Setting"]
