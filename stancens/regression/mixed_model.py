@@ -107,9 +107,12 @@ class MixedSystem:
         span = self.spans[i]
         if span.start < self._head:
             rows = np.linalg.inv(self._head_covariance[: span.stop, : span.stop])[span]
+            own = _unit_blocks(rows[:, span], self._effects[i])
+            # Only each unit's own block is kept, so the coupling is scaled to give the same conditional mean.
+            coupling = sparse.csr_array(_spread(own) @ np.linalg.solve(rows[:, span], rows[:, : span.start]))
         else:
-            rows = self._precision[span]
-        own, coupling = _unit_blocks(rows[:, span], self._effects[i]), sparse.csr_array(rows[:, : span.start])
+            own = _unit_blocks(self._precision[span, span], self._effects[i])
+            coupling = self._precision[span, : span.start]
         h = _spread(own) @ mode[span] + coupling @ mode[: span.start]
         sizes, directions = np.linalg.eigh(own - self._priors[i])
         precision = (directions * np.maximum(sizes, 0)[:, None, :]) @ directions.swapaxes(1, 2)

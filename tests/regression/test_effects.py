@@ -44,18 +44,18 @@ def test_random_intercepts_in_small_and_large_groups(groups, rows, sd):
 
 def test_random_intercepts_match_the_marginal_likelihood_by_quadrature(intercepts):
     data, fit = intercepts
-    names, priors = ["Intercept", "sigma", "sd(Intercept | g)"], list(fit.model.priors.values())
-    grid = np.meshgrid(np.linspace(-1.5, 3, 31), np.linspace(0.55, 2.3, 26), np.arange(0.04, 3, 0.08))
-    mean, sigma, sd = (axis.reshape(-1, 1) for axis in grid)
-    nodes, weights = special.roots_hermitenorm(30)
-    log_p = stats.norm.logpdf(mean, priors[0].mu, priors[0].sigma) + stats.t.logpdf(sigma / priors[1].sigma, 3)
-    log_p = (log_p + stats.norm.logpdf(sd / priors[2].sigma))[:, 0]
+    names, priors = ["Intercept", "sd(Intercept | g)", "sigma"], list(fit.model.priors.values())
+    means, sigmas, sds = np.linspace(-4, 6, 101), np.linspace(0.4, 2.5, 60), np.arange(0.05, 7, 0.1)
+    grid = mean, sd, sigma = np.meshgrid(means, sds, sigmas, indexing="ij")
+    log_p = stats.norm.logpdf(mean, priors[0].mu, priors[0].sigma) + stats.norm.logpdf(sd / priors[2].sigma)
+    log_p += stats.t.logpdf(sigma / priors[1].sigma, 3)
+    level = np.arange(-40, 40, 0.04)  # a group's own mean, which is integrated out
+    density = stats.norm.pdf(level, means[:, None, None], sds[:, None])
     for _, rows in data.groupby("g"):
-        total = np.log(weights)
-        for y, code in zip(rows["y"], rows["code"], strict=True):
-            z = (y - mean - sd * nodes) / sigma
-            total = total + (special.log_ndtr(z) if code else -(z**2) / 2 - np.log(sigma))
-        log_p += special.logsumexp(total, axis=1)
+        z = (rows["y"].to_numpy()[:, None, None] - level[:, None]) / sigmas
+        exact = (rows["code"] == 0).to_numpy()[:, None, None]
+        log_p += np.log(density @ np.where(exact, stats.norm.pdf(z) / sigmas, stats.norm.cdf(z)).prod(axis=0) + 1e-300)
+    log_p = log_p.ravel()
     mass, summary = special.softmax(log_p), fit.summary()
     for name, axis in zip(names, grid, strict=True):
         centre = mass @ axis.ravel()
