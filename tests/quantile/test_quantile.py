@@ -95,10 +95,11 @@ def test_agreement_with_r(case):
         assert (found.sd / expected.se).between(2 / 3, 3 / 2).all()
 
 
-def test_nuts_agrees_with_the_numpy_twin(fit):
-    nuts, laplace = fit.summary(), fit.model.fit("laplace", seed=1).summary()
+def test_the_methods_agree(fit):
+    nuts, laplace = fit.summary(0.9), fit.model.fit("laplace", seed=1).summary(0.9)
     assert fit.diagnostics.ok
-    assert (np.abs(nuts["mean"] - laplace["mean"]) < 0.08 * nuts.sd).all()
+    for column in ("mean", "lower", "upper"):
+        assert (np.abs(nuts[column] - laplace[column]) < 0.15 * nuts.sd).all()
     np.testing.assert_allclose(nuts.sd, fit.model.fit("map").summary().sd, rtol=0.02)
 
 

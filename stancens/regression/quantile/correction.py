@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Floats
+from ...engine.newton import find_mode
 from ...engine.posterior import Draws
+from ..density import LogPosterior
 from ..predictor import Predictor
 from .algebra import eigen_relative
 from .working import Working
@@ -13,8 +15,8 @@ from .working import Working
 _LEAST_SHARE = 0.25  # of the variance that a model with effects drew
 
 
-def corrected(draws: Draws, predictor: Predictor, working: Working) -> Draws:
-    """Stretch the ordinary coefficients about their mean. Effects and their scales stay as drawn."""
+def corrected(draws: Draws, predictor: Predictor, working: Working, density: LogPosterior) -> Draws:
+    """Stretch the ordinary coefficients. Effects and their scales stay as drawn."""
     size = len(predictor.names)
     points = predictor.from_user(draws.samples(predictor.names))
     centre = points.mean(axis=0)
@@ -30,11 +32,14 @@ def corrected(draws: Draws, predictor: Predictor, working: Working) -> Draws:
     # One draw's worth of the expected covariance keeps a handful of draws from being singular.
     drawn = ((points - centre).T @ (points - centre) + own) / draws.size
     if predictor.effects:  # `own` and `wanted` hold the effects fixed, and only the draws know the rest
-        stretch = _stretch(drawn, drawn + wanted - own, _LEAST_SHARE)
+        stretch, middle = _stretch(drawn, drawn + wanted - own, _LEAST_SHARE), centre
     else:
-        stretch = _stretch(drawn, wanted, 0)
+        # Averaging over the posterior blurs the loss once more, which biases the mean under skewed errors.
+        mode = find_mode(density.derivatives, centre)
+        is_near = mode.found and mode.distance(centre) < np.sqrt(size)  # a prior can make a second mode
+        stretch, middle = _stretch(drawn, wanted, 0), mode.point if is_near else centre
     values = draws.values.copy()
-    values[..., :size] = predictor.to_user(centre + (points - centre) @ stretch.T).reshape(*draws.shape, size)
+    values[..., :size] = predictor.to_user(middle + (points - centre) @ stretch.T).reshape(*draws.shape, size)
     return replace(draws, values=values)
 
 

@@ -84,7 +84,8 @@ class QuantileProgram(Program):
             problems=(*working.problems, *before.problems),
             notes=(*before.notes, *working.notes),
         )
-        return Posterior(corrected(posterior.draws, self._mu, working), diagnostics)
+        draws = corrected(posterior.draws, self._mu, working, self.log_posterior(observed, 1))
+        return Posterior(draws, diagnostics)
 
     def stan_parameters(self, draws: Draws) -> NoReturn:
         self.family.log_lik()
