@@ -1,14 +1,16 @@
 """Errors and warnings, and the wording that their messages share."""
 
+import contextlib
 import difflib
+import functools
 import inspect
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 
-_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+# Our own frames, and the standard library's decorators between them.
+_NOT_THE_USERS = (os.path.dirname(__file__) + os.sep, contextlib.__file__, functools.__file__)
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
@@ -46,12 +48,12 @@ def warn(message: str, category: type[StancensWarning]) -> None:
         messages.append(message)
         return
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+    while frame is not None and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
 
-@contextmanager
+@contextlib.contextmanager
 def collect_warnings() -> Iterator[list[str]]:
     """Keep our warnings in a list. Unlike `warnings.catch_warnings`, this leaves other threads alone."""
     messages: list[str] = []
