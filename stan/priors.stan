@@ -1,3 +1,12 @@
+// Defined first, so that stanc does not paste log_prior into every caller, which slows the compile.
+real log_priors(vector x, data array[] row_vector priors) {
+  real lp = 0;
+  for (k in 1:size(priors)) {
+    lp += log_prior(x[k], priors[k]);
+  }
+  return lp;
+}
+
 // A prior's log density, up to a constant. Its kind and numbers are data, so
 // changing a prior needs no compile: prior = [kind, a, b, nu].
 real log_prior(real x, data row_vector prior) {
@@ -12,14 +21,6 @@ real log_prior(real x, data row_vector prior) {
     lp = (prior[2] - 1) * log(x) - prior[3] * x;
   } else if (prior[1] == 5) {  // beta(a, b)
     lp = (prior[2] - 1) * log(x) + (prior[3] - 1) * log1m(x);
-  }
-  return lp;
-}
-
-real log_priors(vector x, data array[] row_vector priors) {
-  real lp = 0;
-  for (k in 1:size(priors)) {
-    lp += log_prior(x[k], priors[k]);
   }
   return lp;
 }

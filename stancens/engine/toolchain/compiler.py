@@ -55,7 +55,8 @@ class Compiler:
     def link(self, objects: list[Path], scratch: Path) -> Path:
         """The executable made of `objects`."""
         target = scratch / "model"
-        self._run([*self.recipe.link, *objects, *self.recipe.libraries, "-o", target], scratch)
+        flags = tuning.link_flags(self.recipe.link[0], scratch)
+        self._run([*self.recipe.link, *flags, *objects, *self.recipe.libraries, "-o", target], scratch)
         return target
 
     def _flags(self) -> list[str]:

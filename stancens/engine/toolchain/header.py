@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ...errors import EngineError
+from ..options import available_cores
 from . import cache
 from .compiler import Compiler
 
@@ -63,8 +64,9 @@ class Header:
 
 
 def _has_room() -> bool:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return (
-        cores > 1 and memory > _MEMORY_NEEDED and shutil.disk_usage(cache.cache_folder()).free > _DISK_NEEDED
+        available_cores() > 1
+        and memory > _MEMORY_NEEDED
+        and shutil.disk_usage(cache.cache_folder()).free > _DISK_NEEDED
     )

@@ -2,9 +2,12 @@
 
 import functools
 import platform
+import re
 import sys
 from itertools import takewhile
 from pathlib import Path
+
+from ..options import available_cores
 
 _PORTABLE = ["-O2", "-g0", "-w", "-DNDEBUG", "-fno-math-errno", "-ffp-contract=off"]
 
@@ -24,7 +27,21 @@ _NATIVE = [
 def model_flags(cmdstan_flags: list[str]) -> list[str]:
     """Flags to add for a model, given those that CmdStan's main object was compiled with."""
     chosen_by_user = any(flag.startswith(("-march", "-mavx", "-DEIGEN")) for flag in cmdstan_flags)
-    return _PORTABLE + _NATIVE if "avx2" in cpu().split() and not chosen_by_user else _PORTABLE
+    native = "avx2" in cpu().split() and not chosen_by_user
+    return _PORTABLE + _NATIVE * native + ["-flto"] * _is_linux_gcc(cmdstan_flags[0])
+
+
+def link_flags(compiler: str, scratch: Path) -> list[str]:
+    """GCC puts off optimising until the link, where it drops unused templates first and can use every core."""
+    if not _is_linux_gcc(compiler):
+        return []
+    # It shares out the work through a makefile, in which it does not quote paths.
+    plain_paths = re.fullmatch(r"[\w./+-]*", f"{compiler}{scratch}", re.ASCII)
+    return ["-O2", f"-flto={available_cores() if plain_paths else 1}"]
+
+
+def _is_linux_gcc(compiler: str) -> bool:
+    return sys.platform == "linux" and bool(re.search(r"(?<!clan)g\+\+", Path(compiler).name))
 
 
 @functools.cache
