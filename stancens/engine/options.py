@@ -42,7 +42,7 @@ class FitOptions:
         step_size: The step size at which warm-up starts.
         inits: Starting values by parameter name, in your units: a dict, or one for each chain.
         cores: How many cores to use. All of them by default.
-        threads_per_chain: Threads that share one chain's rows or units.
+        threads_per_chain: Threads that share one chain's units in an ODE model. A regression uses one.
     """
 
     method: str = "nuts"
