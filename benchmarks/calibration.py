@@ -34,6 +34,12 @@ ERRORS = {
 TYPICAL = {"Intercept": 0.0, "x": 0.5, "sigma": 1.0, "nu": 5.0, "shape": 2.0, "q": 0.5}
 # Under the default priors of these shapes, values can be too extreme for a double to hold.
 SHAPES = {"shape": sc.priors.LogNormal(0.5, 1), "q": sc.priors.Normal(0, 1)}
+# Far below the entry times, a population leaves no trace of where it is.
+NEAR_ENTRY = {
+    "Intercept": sc.priors.Normal(0, 1),
+    "x": sc.priors.Normal(0, 0.5),
+    "sigma": sc.priors.LogNormal(-0.3, 0.4),
+}
 
 
 def design(rows):
@@ -44,7 +50,11 @@ def design(rows):
 
 
 def regression_rows(family, rows, extra, p, rng):
-    """Limits on both sides that differ by row; a fifth of the rest are seen only between visits; a few are lost."""
+    """Limits on both sides differ by row; a fifth of the rest fall between visits; two rows are lost.
+
+    The limits are set from the first rows, which are exact. Depending only on what is seen, they bias
+    nothing; and every replicate has all kinds of row, however wide the prior.
+    """
     frame, sigma, error = design(rows), p.get("sigma", 1.0), ERRORS[family](p)
     mu = p["Intercept"] + p["x"] * frame["x"].to_numpy()
     if extra == "groups":
@@ -56,26 +66,33 @@ def regression_rows(family, rows, extra, p, rng):
         value = mu + sigma * error.rvs(rows, random_state=rng) * (
             np.sign(p["q"]) if family == "gengamma" else 1
         )
-    left = np.maximum(rng.normal(1.0 if extra == "small" else -2.0, 0.5, rows), floor + 0.1)
-    right = left + rng.uniform(3, 5, rows)
-    visit = np.where(rng.random(rows) < 0.2, left + np.floor((value - left) / 0.5) * 0.5, np.nan)
+    pilot = 3 if extra == "small" else 8
+    centre, spread = value[:pilot].mean(), value[:pilot].std(ddof=1)
+    left = np.maximum(
+        centre + spread * rng.normal(0.7 if extra == "small" else -0.9, 0.2, rows), floor + 0.01
+    )
+    right, gap = left + spread * rng.uniform(1.5, 2.5, rows), 0.4 * spread
+    visit = np.where(rng.random(rows) < 0.2, left + np.floor((value - left) / gap) * gap, np.nan)
     lower = np.select([value <= left, value > right], [-np.inf, right], np.fmin(value, visit))
     upper = np.select(
-        [value <= left, value > right], [left, np.inf], np.minimum(np.fmax(value, visit + 0.5), right)
+        [value <= left, value > right], [left, np.inf], np.minimum(np.fmax(value, visit + gap), right)
     )
+    lower[:pilot] = upper[:pilot] = value[:pilot]
     bounds = np.exp([lower, upper]) if FAMILIES[family].positive else np.array([lower, upper])
-    bounds[:, :2] = np.nan
+    bounds[:, -2:] = np.nan
     return frame.assign(lower=bounds[0], upper=bounds[1])
 
 
-def regression(family, rows=100, extra=""):
+def regression(family, rows=60, extra=""):
     simulate = partial(regression_rows, family, rows, extra)
     model = sc.Regression(
         "interval(lower, upper) ~ x" + " + (1 | g)" * (extra == "groups"),
         simulate(TYPICAL, np.random.default_rng(1)),
         family,
         truncation=("entry", None) if extra == "truncation" else None,
-        priors={name: prior for name, prior in SHAPES.items() if name in FAMILIES[family].parameters},
+        priors=NEAR_ENTRY
+        if extra == "truncation"
+        else {n: p for n, p in SHAPES.items() if n in FAMILIES[family].parameters},
     )
     return model, simulate
 
@@ -122,9 +139,8 @@ def main():
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--figures", type=Path)
     arguments = parser.parse_args()
-    print(
-        "| case | method | not fitted | failed a diagnostic | fast path | smallest p | for |\n|---|---|--:|--:|--:|--:|---|"
-    )
+    print("| case | method | not fitted | failed a diagnostic | fast path | smallest p | for |")
+    print("|---|---|--:|--:|--:|--:|---|")
     p_values = []
     with ProcessPoolExecutor() as executor:
         for name in arguments.only:
@@ -132,7 +148,13 @@ def main():
             model, simulate = build()
             for method in methods:
                 seed = 10 * list(CASES).index(name) + methods.index(method)
-                options = {"method": method, "seed": seed, "cores": 1, "progress": False}
+                options = {
+                    "method": method,
+                    "seed": seed,
+                    "cores": 1,
+                    "draws": 1000 if method == "laplace" else 400,
+                    "progress": False,
+                }
                 result = sc.calibrate(
                     model, arguments.replicates, simulate=simulate, executor=executor, **options
                 )
@@ -140,17 +162,14 @@ def main():
                 slow = ("NUTS",) if method == "laplace" else ("NUTS with full", "NUTS with small")
                 fast = np.mean([not fit.route.startswith(slow) for fit in fits])
                 doubtful, worst = sum(not fit.ok for fit in fits), p.idxmin().replace("|", r"\|")
-                print(
-                    f"| {name} | {method} | {len(result.failures)} | {doubtful} | {fast:.0%} | {p.min():.4f} | {worst} |",
-                    flush=True,
-                )
+                cells = [name, method, len(result.failures), doubtful, f"{fast:.0%}", f"{p.min():.4f}", worst]
+                print(f"| {' | '.join(map(str, cells))} |", flush=True)
                 p_values += list(p)
                 if arguments.figures:
                     result.plot().savefig(arguments.figures / f"calibration-{name}-{method}.png", dpi=80)
     threshold = 0.05 / len(p_values)
-    print(
-        f"\n{len(p_values)} tests; {sum(p <= threshold for p in p_values)} outside the 95% band for the whole table (p <= {threshold:.5f})."
-    )
+    outside = sum(p <= threshold for p in p_values)
+    print(f"\n{len(p_values)} tests; {outside} outside the whole table's 95% band (p <= {threshold:.5f}).")
 
 
 if __name__ == "__main__":

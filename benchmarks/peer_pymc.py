@@ -1,4 +1,4 @@
-"""Each workload written by hand in PyMC and sampled by nutpie. `regression.py` runs this in the peer's Python."""
+"""Each workload written by hand in PyMC and sampled by nutpie. `regression.py` runs this."""
 
 import json
 import os

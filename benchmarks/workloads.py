@@ -1,4 +1,4 @@
-"""Simulated regressions for the benchmarks. Neighbouring predictors correlate at 0.7, and 40% of rows are censored.
+"""Simulated regressions. Neighbouring predictors correlate at 0.7, and 40% of rows are censored.
 
 This needs NumPy and pandas alone, so that the peer's environment can make the same rows.
 """

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
+from ..memory import require_memory
 from .options import FitOptions
 from .posterior import Diagnostics, Draws, Posterior
 from .runner import Runner, StanOutput, Values
@@ -16,6 +17,7 @@ _FEWEST_EFFECTIVE_PER_CHAIN = 100
 _LARGEST_DENSE_METRIC = 100
 _CAUTIOUS_ADAPT_DELTA = 0.99
 _TREE_DEPTH = 10
+_BYTES_PER_VALUE = 64  # as Stan's text, and then in a few arrays
 NEARLY_NORMAL = 0.8
 _MOST_AT_UNIT_STEP = 32  # parameters; with more, too many such steps are rejected
 
@@ -46,6 +48,9 @@ class Start:
 def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draws]) -> Posterior:
     """Sample by the quickest route whose diagnostics pass, or else by the most careful."""
     options = runner.options
+    count, size = options.chains * options.draws, len(start.inv_metric)
+    what = f"Keeping {count:,} draws of {size:,} parameters"
+    require_memory(_BYTES_PER_VALUE * count * size, what, "Ask for fewer draws, or use fewer groups.")
     notes = [f"A short warm-up was not safe: {start.doubt}."] if start.doubt else []
     route, draws = "", None
     for stream, (next_route, settings, cures) in enumerate(_routes(start, options)):

@@ -25,7 +25,8 @@ import sys
 sys.path.insert(0, {str(Path(__file__).parents[1])!r})
 import stancens as sc
 from regression_data import TOBIT, tobit
-fit = sc.Regression(TOBIT + "x", tobit(seed=int(sys.argv[1]))).fit(seed=1, draws=int(sys.argv[2]), progress=False)
+model = sc.Regression(TOBIT + "x", tobit(seed=int(sys.argv[1])))
+fit = model.fit(seed=1, warmup=int(sys.argv[2]) or None, progress=False)
 print(repr(float(fit.draws()["x"].sum())))
 """
 
@@ -37,8 +38,8 @@ def model():
     return model
 
 
-def start(seed, draws, **options):
-    command = [sys.executable, "-c", SCRIPT, str(seed), str(draws)]
+def start(seed, warmup, **options):
+    command = [sys.executable, "-c", SCRIPT, str(seed), str(warmup)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
@@ -94,7 +95,7 @@ def test_fits_at_once_get_the_draws_they_would_get_alone(model, tmp_path):
     folder = tmp_path / "my földer"
     folder.mkdir()
     environment = os.environ | {"TMPDIR": str(folder), "LC_ALL": "de_DE.UTF-8"}
-    processes = [start(seed, 1000, cwd=folder, env=environment) for seed in (0, 1)]
+    processes = [start(seed, 0, cwd=folder, env=environment) for seed in (0, 1)]
     with ThreadPoolExecutor(8) as pool:
         together = list(pool.map(total, range(8)))
     alone = [total(seed) for seed in range(8)]
@@ -121,9 +122,14 @@ def test_a_killed_chain_is_a_clear_error(model):
     killer = threading.Thread(target=lambda: samplers(os.getpid())[0].kill())
     killer.start()
     with pytest.raises(sc.EngineError, match="killed by signal 9"):
-        model.fit(draws=5_000_000, **QUIET)
+        model.fit(warmup=50_000_000, **QUIET)
     killer.join()
     assert model.fit(**QUIET).diagnostics.ok
+
+
+def test_more_draws_than_memory_holds_are_refused_at_once(model):
+    with pytest.raises(sc.DataError, match=r"needs about [\d,.]+ GB.*fewer draws"):
+        model.fit(draws=2_000_000_000, **QUIET)
 
 
 def test_a_hundred_fits_leak_nothing(model, tmp_path, monkeypatch):

@@ -18,7 +18,13 @@ def survival(t):
 
 def test_log_lik_of_each_kind_of_row():
     found = FAMILY.log_lik([2, -np.inf, 2, 2, -np.inf], [2, 2, np.inf, 4, np.inf], (1, None), **VALUES)
-    masses = [0.7 * UNCURED.pdf(2), survival(1) - survival(2), survival(2), survival(2) - survival(4), survival(1)]
+    masses = [
+        0.7 * UNCURED.pdf(2),
+        survival(1) - survival(2),
+        survival(2),
+        survival(2) - survival(4),
+        survival(1),
+    ]
     np.testing.assert_allclose(found, np.log(masses) - np.log(survival(1)), atol=1e-12)
 
 

@@ -18,7 +18,9 @@ EVERY_TERM = "s(z) + horseshoe(x + arm + x:z) + (1 | batch) + (1 + x | site)"
 def grouped(groups, rows, seed=1, sds=(0.7, 0.0), correlation=0.0):
     rng = np.random.default_rng(seed)
     data = predictors(groups * rows, rng).assign(g=np.repeat(np.arange(groups), rows))
-    effects = rng.multivariate_normal([0, 0], np.outer(sds, sds) * [[1, correlation], [correlation, 1]], groups)
+    effects = rng.multivariate_normal(
+        [0, 0], np.outer(sds, sds) * [[1, correlation], [correlation, 1]], groups
+    )
     intercept, slope = ([1, 0.5] + effects[data["g"]]).T
     return floored(data, intercept + slope * data["x"] + rng.normal(size=len(data)))
 
@@ -36,7 +38,9 @@ def intercepts():
     return data, sc.Regression(TOBIT + "1 + (1 | g)", data).fit(draws=2500, **QUIET)
 
 
-@pytest.mark.parametrize(("groups", "rows", "sd"), [(100, 2, 0.7), (40, 2, 3.0), (3, 200, 0.7), (10, 200, 0.0)])
+@pytest.mark.parametrize(
+    ("groups", "rows", "sd"), [(100, 2, 0.7), (40, 2, 3.0), (3, 200, 0.7), (10, 200, 0.0)]
+)
 def test_random_intercepts_in_small_and_large_groups(groups, rows, sd):
     fit = sc.Regression(TOBIT + "x + (1 | g)", grouped(groups, rows, sds=(sd, 0))).fit(**QUIET)
     assert_recovers(fit, {"Intercept": 1, "x": 0.5, "sigma": 1, "sd(Intercept | g)": sd})
@@ -54,7 +58,9 @@ def test_random_intercepts_match_the_marginal_likelihood_by_quadrature(intercept
     for _, rows in data.groupby("g"):
         z = (rows["y"].to_numpy()[:, None, None] - level[:, None]) / sigmas
         exact = (rows["code"] == 0).to_numpy()[:, None, None]
-        log_p += np.log(density @ np.where(exact, stats.norm.pdf(z) / sigmas, stats.norm.cdf(z)).prod(axis=0) + 1e-300)
+        log_p += np.log(
+            density @ np.where(exact, stats.norm.pdf(z) / sigmas, stats.norm.cdf(z)).prod(axis=0) + 1e-300
+        )
     log_p = log_p.ravel()
     mass, summary = special.softmax(log_p), fit.summary()
     for name, axis in zip(names, grid, strict=True):
@@ -69,7 +75,11 @@ def test_predictions_for_known_groups_new_groups_and_the_population(intercepts):
     draws = fit.draws()
 
     def means(labels, **options):
-        return fit.predict(pd.DataFrame({"g": labels}), **options).mean(draws=True).values.reshape(len(draws), -1)
+        return (
+            fit.predict(pd.DataFrame({"g": labels}), **options)
+            .mean(draws=True)
+            .values.reshape(len(draws), -1)
+        )
 
     np.testing.assert_allclose(means(["3"])[:, 0], draws["Intercept"] + draws["(Intercept | g)[3]"])
     np.testing.assert_allclose(means([3], groups="population")[:, 0], draws["Intercept"])
@@ -88,16 +98,24 @@ def test_a_joint_mode_is_refused(intercepts, method):
 
 @pytest.mark.parametrize(("groups", "rows"), [(60, 15), (60, 2)])
 def test_correlated_slopes(groups, rows):
-    fit = sc.Regression(TOBIT + "x + (1 + x | g)", grouped(groups, rows, sds=(0.8, 0.5), correlation=-0.6)).fit(**QUIET)
-    assert_recovers(fit, {"x": 0.5, "sd(Intercept | g)": 0.8, "sd(x | g)": 0.5, "cor(Intercept, x | g)": -0.6})
+    fit = sc.Regression(
+        TOBIT + "x + (1 + x | g)", grouped(groups, rows, sds=(0.8, 0.5), correlation=-0.6)
+    ).fit(**QUIET)
+    assert_recovers(
+        fit, {"x": 0.5, "sd(Intercept | g)": 0.8, "sd(x | g)": 0.5, "cor(Intercept, x | g)": -0.6}
+    )
 
 
 @pytest.mark.parametrize(("terms", "inner"), [("(1 | g) + (1 | h)", "g"), ("(1 | h/g)", "h:g")])
 def test_crossed_and_nested_groups(terms, inner):
     rng = np.random.default_rng(2)
-    data = pd.DataFrame({"g": rng.integers(6 if "/" in terms else 40, size=600), "h": rng.integers(10, size=600)})
+    data = pd.DataFrame(
+        {"g": rng.integers(6 if "/" in terms else 40, size=600), "h": rng.integers(10, size=600)}
+    )
     cell = data["g"] + 6 * data["h"] * ("/" in terms)
-    data = floored(data, rng.normal(0, 0.5, 60)[cell] + rng.normal(0, 1, 10)[data["h"]] + rng.normal(size=600))
+    data = floored(
+        data, rng.normal(0, 0.5, 60)[cell] + rng.normal(0, 1, 10)[data["h"]] + rng.normal(size=600)
+    )
     fit = sc.Regression(TOBIT + terms, data).fit(**QUIET)
     assert_recovers(fit, {"Intercept": 0, f"sd(Intercept | {inner})": 0.5, "sd(Intercept | h)": 1})
 
@@ -105,7 +123,9 @@ def test_crossed_and_nested_groups(terms, inner):
 def test_a_spline_follows_a_curve_and_continues_straight():
     rng = np.random.default_rng(1)
     data = pd.DataFrame({"x": rng.uniform(0, 10, 500)})
-    fit = sc.Regression(TOBIT + "s(x)", floored(data, np.sin(data["x"]) + 0.3 * rng.normal(size=500), 0.2)).fit(**QUIET)
+    fit = sc.Regression(
+        TOBIT + "s(x)", floored(data, np.sin(data["x"]) + 0.3 * rng.normal(size=500), 0.2)
+    ).fit(**QUIET)
     assert_recovers(fit, {"sigma": 0.3})
     inside = pd.DataFrame({"x": np.linspace(0.2, 9.8, 50)})
     assert np.sqrt(np.mean((fit.predict(inside).mean()["estimate"] - np.sin(inside["x"])) ** 2)) < 0.07
@@ -126,7 +146,9 @@ def test_the_horseshoe_finds_a_few_effects_among_more_predictors_than_rows():
 
 @pytest.fixture(scope="module")
 def every_term():
-    return sc.Regression(f"interval(lower, upper) ~ {EVERY_TERM}", every_kind(150), "lognormal", sigma="(1 | site)")
+    return sc.Regression(
+        f"interval(lower, upper) ~ {EVERY_TERM}", every_kind(150), "lognormal", sigma="(1 | site)"
+    )
 
 
 def test_every_term_gives_stans_rows_and_survives_saving(every_term, tmp_path):
@@ -135,7 +157,9 @@ def test_every_term_gives_stans_rows_and_survives_saving(every_term, tmp_path):
     np.testing.assert_allclose(fit.log_lik(source="stan"), fit.log_lik(), rtol=1e-6, atol=1e-7)
     fit.save(tmp_path / "fit.nc")
     loaded, new = sc.load(tmp_path / "fit.nc"), every_kind(20, seed=2).assign(site=[0, 99] * 10)
-    pd.testing.assert_frame_equal(*(f.predict(new, groups="new").median() for f in (fit, loaded)), check_exact=True)
+    pd.testing.assert_frame_equal(
+        *(f.predict(new, groups="new").median() for f in (fit, loaded)), check_exact=True
+    )
     assert fit.effects().notna().all().all()
 
 
@@ -148,7 +172,9 @@ def test_whitening_leaves_the_prior_unchanged(every_term):
     rng = np.random.default_rng(1)
     for key in [name for name in data if name.endswith(("_H", "_h", "_shares"))]:
         noise = rng.uniform(0, 1, np.shape(data[key]))
-        data[key] = noise * np.eye(2)[:, :, None] + 0.2 if noise.ndim == 3 else noise / (20 if "horse" in key else 1)
+        data[key] = (
+            noise * np.eye(2)[:, :, None] + 0.2 if noise.ndim == 3 else noise / (20 if "horse" in key else 1)
+        )
     with open_runner(program.code, data, options) as runner:
         sampled = inference._to_draws(runner.sample("", 400, adapt_delta=0.9))
     expected = every_term.sample_prior(seed=1).draws()
@@ -160,9 +186,17 @@ def test_whitening_leaves_the_prior_unchanged(every_term):
 
 def test_simulate_draws_the_groups():
     model = sc.Regression(TOBIT + "1 + (1 + x | g)", grouped(400, 2))
-    truth = {"Intercept": 0, "sigma": 1e-9, "sd(Intercept | g)": 2, "sd(x | g)": 0.5, "cor(Intercept, x | g)": 0.8}
+    truth = {
+        "Intercept": 0,
+        "sigma": 1e-9,
+        "sd(Intercept | g)": 2,
+        "sd(x | g)": 0.5,
+        "cor(Intercept, x | g)": 0.8,
+    }
     rows = model.simulate(truth, censoring={}, seed=1)
-    slopes, intercepts = np.transpose([np.polyfit(part["x"], part["truth"], 1) for _, part in rows.groupby("g")])
+    slopes, intercepts = np.transpose(
+        [np.polyfit(part["x"], part["truth"], 1) for _, part in rows.groupby("g")]
+    )
     found = [intercepts.std(), slopes.std(), np.corrcoef(slopes, intercepts)[0, 1]]
     np.testing.assert_allclose(found, [2, 0.5, 0.8], rtol=0.1)
 

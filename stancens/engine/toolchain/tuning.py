@@ -32,7 +32,7 @@ def model_flags(cmdstan_flags: list[str]) -> list[str]:
 
 
 def link_flags(compiler: str, scratch: Path) -> list[str]:
-    """GCC puts off optimising until the link, where it drops unused templates first and can use every core."""
+    """GCC puts off optimising until the link, where it drops unused templates and can use every core."""
     if not _is_linux_gcc(compiler):
         return []
     # It shares out the work through a makefile, in which it does not quote paths.
