@@ -56,12 +56,22 @@ def fit():
 
 
 def test_an_interaction_is_found_with_honest_intervals(fit):
-    error, coverage = error_and_coverage(fit, times(1000, 2))
+    # One fit's errors move together, so its coverage varies widely.
+    others = [sc.Regression(FORMULA, times(400, seed), "lognormal").fit(**QUICK) for seed in (3, 4, 5)]
+    error, coverage = np.mean([error_and_coverage(f, times(1000, 2)) for f in (fit, *others)], axis=0)
     sigma = fit.summary().loc["sigma"]
     assert fit.diagnostics.ok and "kfold" in fit.diagnostics.notes[-1]
     assert error < 0.15 and coverage > 0.85  # a line's error is 0.4
     assert sigma["lower"] < 0.4 < sigma["upper"]
     assert list(fit.summary().index) == ["Intercept", "a", "b", "c", "sigma", "sd(mlp)"]
+
+
+def test_sharp_turns_are_followed():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"a": rng.uniform(-3, 3, 500)}).eval("mu = sin(4 * a)")
+    data["time"] = np.exp(rng.normal(data["mu"], 0.3))
+    fit = sc.Regression("time ~ mlp(a)", data, "lognormal").fit(**QUICK)
+    assert error_and_coverage(fit, data)[0] < 0.1  # with the smoothest prior it is 0.6
 
 
 def test_on_few_rows_of_a_line_it_does_as_well_as_a_line():
@@ -75,7 +85,7 @@ def test_a_network_for_sigma_follows_the_spread_and_stan_agrees():
     model = sc.Regression(
         "limits(y, left=0) ~ mlp(a, b)", spreading(400, 1), sigma="mlp(a, b, hidden=(16, 8))"
     )
-    fit, new = model.fit(**QUICK), spreading(1000, 2)
+    fit, new = model.fit(seed=1, progress=False), spreading(1000, 2)
     sigma = np.median(fit.model.row_parameters(fit._draws, new)(slice(None))["sigma"], axis=0)
     interval = fit.predict(new).sample(prob=0.9, recorded=True)
     assert fit.diagnostics.ok
@@ -92,6 +102,7 @@ def test_an_upper_quantile_bends_where_the_median_does_not():
 
 
 @pytest.mark.arviz
+@pytest.mark.filterwarnings("ignore:LOO is unreliable")
 def test_kfold_trains_again_and_loo_is_near_it(fit):
     loo, kfold = fit.loo(), fit.kfold(3)
     assert -0.02 < (loo.elpd - kfold.elpd) / 400 < 0.08
@@ -101,11 +112,12 @@ def test_kfold_trains_again_and_loo_is_near_it(fit):
 def test_a_refit_learns_nothing_from_rows_held_out(fit):
     data, held_out = times(400, 1), np.arange(400) < 200
     spoilt = data.assign(time=data["time"] * np.exp(held_out * np.sin(3 * data["c"])))
-    model = sc.Regression(FORMULA, spoilt, "lognormal").fit(draws=500, **QUICK).model
+    model = sc.Regression(FORMULA, spoilt, "lognormal").fit(**QUICK).model
     draws = model.infer(fit.options, 1.0 * held_out).draws
     mu = model.row_parameters(draws)(slice(None))["mu"].mean(axis=0)
     assert np.sqrt(np.mean((mu - data["mu"]) ** 2)) < 0.2
-    assert draws.hidden["mu_mlp1.W2"].strides[:2] == (0, 0)
+    weights = draws.hidden["mu_mlp1.W2"]
+    assert weights.strides[:2] == (0, 0) and not np.allclose(weights[0, 0], model.stan_data["mu_mlp1_W2"])
 
 
 def test_saved_and_pickled_fits_predict_identically_without_stan(fit, tmp_path, monkeypatch):
@@ -153,7 +165,7 @@ def test_the_kernel_is_the_product_of_gradients(widths):
         return np.einsum("mnu,mu->n", units, arrays["output"])
 
     for name, array in arrays.items():
-        sd = weight_sds(widths)[int(name[1]) - 1] if name[0] == "W" else 1
+        sd = weight_sds(widths, ensemble.gain)[int(name[1]) - 1] if name[0] == "W" else 1
         for move in 1e-20j * np.eye(array.size):
             gradients.append(sd * output(arrays | {name: array + move.reshape(array.shape)}).imag / 1e-20)
     np.testing.assert_allclose(ensemble.kernel(x, x), np.transpose(gradients) @ gradients, rtol=1e-10)

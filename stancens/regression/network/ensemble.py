@@ -10,8 +10,8 @@ import numpy as np
 from ...arrays import Floats, blocks
 
 _MEMBERS = 4
-# Small first weights make the network smooth until the data ask for more.
-_FIRST_GAIN = 0.4
+# The prior sd of a first-layer unit's weighted inputs. The larger it is, the sharper the network's turns.
+GAINS = (0.4, 1.2, 3.6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,24 +22,27 @@ class Ensemble:
         weights: Into each hidden layer, by (member, unit below, unit).
         biases: Of each hidden layer, by (member, unit).
         output: Out of the last hidden layer, by (member, unit).
+        gain: One of `GAINS`.
     """
 
     weights: tuple[Floats, ...]
     biases: tuple[Floats, ...]
     output: Floats
+    gain: float
 
     @classmethod
-    def from_prior(cls, widths: Sequence[int]) -> Self:
+    def from_prior(cls, widths: Sequence[int], gain: float = GAINS[0]) -> Self:
         """Always the same draws, so that a fit's seed changes nothing but the sampler's noise."""
         rng, shapes = np.random.default_rng(0), [(_MEMBERS, *pair) for pair in pairwise(widths)]
-        weights = [rng.normal(0, sd, shape) for sd, shape in zip(weight_sds(widths), shapes, strict=True)]
+        sds = weight_sds(widths, gain)
+        weights = [rng.normal(0, sd, shape) for sd, shape in zip(sds, shapes, strict=True)]
         *biases, output = (rng.standard_normal((_MEMBERS, width)) for width in (*widths[1:], widths[-1]))
-        return cls(tuple(weights), tuple(biases), output)
+        return cls(tuple(weights), tuple(biases), output, gain)
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Floats], depth: int) -> Self:
+    def from_arrays(cls, arrays: Mapping[str, Floats], depth: int, gain: float) -> Self:
         weights, biases = (tuple(arrays[f"{kind}{i + 1}"] for i in range(depth)) for kind in "Wb")
-        return cls(weights, biases, arrays["output"])
+        return cls(weights, biases, arrays["output"], gain)
 
     def arrays(self) -> dict[str, Floats]:
         """By their names in Stan."""
@@ -53,14 +56,18 @@ class Ensemble:
         return [self.weights[0].shape[1], *(layer.shape[2] for layer in self.weights)]
 
     def stan_sizes(self) -> dict[str, Any]:
-        return {"members": len(self.output), "width": self.widths, "weight_sd": weight_sds(self.widths)}
+        return {
+            "members": len(self.output),
+            "width": self.widths,
+            "weight_sd": weight_sds(self.widths, self.gain),
+        }
 
     def kernel(self, inputs: Floats, others: Floats) -> Floats:
         """The covariance of outputs at two sets of rows when all weights move a little, as their priors do.
 
         It is the product of the outputs' gradients in the weights, summed over members.
         """
-        total, variances = np.zeros((len(inputs), len(others))), weight_sds(self.widths) ** 2
+        total, variances = np.zeros((len(inputs), len(others))), weight_sds(self.widths, self.gain) ** 2
         other_units, other_slopes = ([a.swapaxes(-1, -2) for a in part] for part in self._passes(others))
         for rows in blocks(len(inputs), len(self.output) * max(len(others), *self.widths), cells=100_000):
             units, slopes = self._passes(inputs[rows])
@@ -85,6 +92,6 @@ class Ensemble:
         return units, slopes
 
 
-def weight_sds(widths: Sequence[int]) -> Floats:
+def weight_sds(widths: Sequence[int], gain: float) -> Floats:
     """The prior sd of the weights into each hidden layer. That of biases and output weights is 1."""
-    return np.array([_FIRST_GAIN, *[1] * (len(widths) - 2)]) / np.sqrt(widths[:-1])
+    return np.array([gain, *[1] * (len(widths) - 2)]) / np.sqrt(widths[:-1])

@@ -53,12 +53,17 @@ class Tangent:
     @classmethod
     def from_arrays(cls, stored: Mapping[str, ArrayLike], depth: int) -> Self:
         arrays = {name: np.asarray(values, float) for name, values in stored.items()}
-        ensemble = Ensemble.from_arrays(arrays, depth)
+        ensemble = Ensemble.from_arrays(arrays, depth, float(arrays["gain"]))
         return cls(ensemble, arrays["landmarks"].astype(int), arrays["mixing"], float(arrays["size"]))
 
     def arrays(self) -> dict[str, Any]:
-        own = {"landmarks": self.landmarks, "mixing": self.mixing, "size": np.array(self.size)}
-        return self.ensemble.arrays() | own
+        own = {
+            "landmarks": self.landmarks,
+            "mixing": self.mixing,
+            "size": self.size,
+            "gain": self.ensemble.gain,
+        }
+        return self.ensemble.arrays() | {name: np.asarray(value) for name, value in own.items()}
 
     def columns(self, inputs: Floats, fitted_inputs: Floats) -> Floats:
         return _raw(self.ensemble, inputs, fitted_inputs[self.landmarks]) @ self.mixing

@@ -11,7 +11,6 @@ from ...arrays import Floats
 from ...censoring import Observed
 from ...engine.options import FitOptions
 from ...engine.posterior import Posterior
-from ...engine.runner import open_runner
 from ...parallel import single_threaded_blas
 from ..differences import row_derivatives
 from ..effects import Mlp
@@ -22,14 +21,9 @@ from ..program import Program
 from ..quantile.program import QuantileProgram
 from ..scale import OutcomeScale
 from ..starts import least_squares
-from .ensemble import Ensemble
-from .stan_code import training_program
+from .quadratic import Quadratic
 
-_ROUNDS, _STEPS = 3, 40
-# Priors on the hidden weights are centred on this share of a draw. At 0 most units die, and with them
-# the uncertainty about whatever the data did not clearly show.
-_ANCHOR = 0.3
-_MOST_ROWS = 5000  # train the weights; all rows inform the sampled coefficients
+_ROUNDS = 3
 _NOTE = (
     "The networks of mlp(...) were trained to a mode, and the draws are of their linear expansion there. "
     "Intervals and LOO take that expansion as given, though it was learnt from these rows, so they can be "
@@ -86,26 +80,27 @@ def train(program: Program, observed: Observed, scale: OutcomeScale, options: Fi
     output_sds: dict[str, float] = {}
     for _ in trange(_ROUNDS, desc="Training networks", leave=False, disable=not options.progress):
         estimates, improved = program.pilot(observed, least_squares(program, scale)), {}
-        for network, estimate, values, sd in _pilot_networks(estimates):
-            # The evidence for the untrained networks sets the prior. That for trained ones would count
-            # the rows twice, and each round would fit more of their noise.
-            output_sd = output_sds.setdefault(network.setting.key, sd / network.tangent.size)
-            slopes, precision = _pull(program, observed, estimates, estimate)
-            ensemble = _improved(network, values, slopes, precision, output_sd, options)
-            improved[network.setting.key] = replace(network, trained=network.linearised(ensemble, precision))
+        for network, estimate, values in _pilot_networks(estimates):
+            key, (slopes, precision) = network.setting.key, _pull(program, observed, estimates, estimate)
+            rows = Quadratic.of(network, values, slopes, precision)
+            if network.trained:
+                start = network.trained.ensemble
+            else:
+                # The prior is set once. Set by the evidence for trained networks, it would count the
+                # rows twice, and each round would fit more of their noise.
+                start, output_sds[key] = rows.likeliest_prior()
+            ensemble = rows.improved(start, output_sds[key], options)
+            improved[key] = replace(network, trained=network.linearised(ensemble, precision))
         program = with_networks(program, improved)
     return program
 
 
-def _pilot_networks(estimates: list[Estimate]) -> Iterator[tuple[Mlp, Estimate, Floats, float]]:
-    """Each network, with its predictor's estimate, what it adds to each row, and its sd."""
+def _pilot_networks(estimates: list[Estimate]) -> Iterator[tuple[Mlp, Estimate, Floats]]:
+    """Each network, with its predictor's estimate and what it adds to each row."""
     for estimate in estimates:
-        for effect, span, covariance in zip(
-            estimate.effects, estimate.system.spans, estimate.covariances, strict=True
-        ):
+        for effect, span in zip(estimate.effects, estimate.system.spans, strict=True):
             if isinstance(effect, Mlp):
-                values = effect.sparse_matrix() @ estimate.point[span]
-                yield effect, estimate, values, float(np.sqrt(covariance[0, 0, 0]))
+                yield effect, estimate, effect.sparse_matrix() @ estimate.point[span]
 
 
 def _linear(estimate: Estimate) -> Floats:
@@ -140,30 +135,3 @@ def _pull(
     )
     # Both estimate the information. Their mean keeps a row with a slope but no curvature from running off.
     return observed.weights * slopes, observed.weights * (np.maximum(-bends, 0) + slopes**2) / 2
-
-
-def _improved(
-    network: Mlp, values: Floats, slopes: Floats, precision: Floats, output_sd: float, options: FitOptions
-) -> Ensemble:
-    """Some steps of L-BFGS towards the mode, under a quadratic log-likelihood about `values`."""
-    current, rows = network.tangent.ensemble, np.flatnonzero(precision > 0)
-    if len(rows) <= network.inputs.shape[1] + 1:  # a line already fits them
-        return current
-    if len(rows) > _MOST_ROWS:
-        rows = np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False)
-    inputs, precision, prior = network.inputs[rows], precision[rows], Ensemble.from_prior(current.widths)
-    anchors = replace(prior, weights=tuple(_ANCHOR * layer for layer in prior.weights))
-    data = {
-        "N": len(rows),
-        "X": inputs,
-        "value": values[rows] + slopes[rows] / precision,
-        "precision": precision,
-        "line": np.linalg.qr(np.c_[np.ones(len(rows)), inputs] * np.sqrt(precision)[:, None])[0],
-        "output_sd": output_sd,
-        **current.stan_sizes(),
-        **{f"{name}_anchor": array for name, array in anchors.arrays().items()},
-    }
-    start = current if network.trained else replace(current, output=0 * current.output)
-    with open_runner(training_program(len(network.hidden)), data, options) as runner:
-        mode = runner.optimize(start.arrays(), algorithm="lbfgs", iter=_STEPS, history_size=20)
-    return Ensemble.from_arrays({name: a[0, 0] for name, a in mode.variables.items()}, len(network.hidden))
