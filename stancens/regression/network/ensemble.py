@@ -79,7 +79,8 @@ class Ensemble:
 
     def _passes(self, inputs: Floats) -> tuple[list[Floats], list[Floats]]:
         """Each layer's units from the inputs on, and the output's slope in each hidden unit's sum."""
-        units, slopes = [inputs], []
+        units = [inputs]
+        slopes: list[Floats] = []
         for weights, biases in zip(self.weights, self.biases, strict=True):
             total = units[-1] @ weights + biases[:, None]
             root = np.sqrt(1 + total**2)

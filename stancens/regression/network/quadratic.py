@@ -81,7 +81,8 @@ class Quadratic:
         columns -= self._line @ (self._line.T @ columns)
         sizes, directions = np.linalg.eigh(columns.T @ columns)
         pulls = (root * self.value) @ columns @ directions
-        sds = np.geomspace(*prior.quantile(np.array([1e-4, 0.9999]), True), 300)
+        low, high = prior.quantile(np.array([1e-4, 0.9999]), True)
+        sds = np.geomspace(low, high, 300)
         shares = np.outer(sds**2, np.maximum(sizes, 0))
         evidence = (np.outer(sds, pulls) ** 2 / (1 + shares) - np.log1p(shares)).sum(axis=1) / 2
         evidence += prior.log_density(sds, True) + np.log(sds)
