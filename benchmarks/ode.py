@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib import import_module
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -28,7 +29,7 @@ def timed(work):
 
 
 def viral_panel(options):
-    return runpy.run_path(str(options.peers / "hiv_data.py"))["make"](options.seed)
+    return import_module("hiv_data").make(options.seed)
 
 
 def stancens_fit(options):
@@ -50,7 +51,7 @@ def hboms_fit(options):
     patients = [rows for _, rows in viral_panel(options).groupby("id")]
     model = hboms.HbomsModel(
         name="viral_load",
-        odes=runpy.run_path(str(options.peers / "peer_hboms.py"))["EQUATIONS"],
+        odes=import_module("peer_hboms").EQUATIONS,
         init="T_0 = T0;\nI_0 = I0;",
         params=[
             *(hboms.Parameter(name, guess, "random") for name, guess in GUESSES.items()),
@@ -156,6 +157,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
+    sys.path.append(str(options.peers))
     if options.as_peer:
         print(json.dumps(hboms_fit(options)))
         return

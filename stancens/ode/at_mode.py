@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Floats
-from ..engine.approximations import FEWEST_PROPOSALS, corrected
+from ..engine.approximations import FEWEST_PROPOSALS, corrected, heavier_tailed
+from ..engine.importance import smoothed_weights
 from ..engine.options import FitOptions
 from ..engine.posterior import Diagnostics, Draws, Posterior
+from ..errors import EngineError
 from .search import Peak, curvature
 from .target import Target
 
@@ -36,11 +38,18 @@ def laplace(target: Target, peak: Peak, options: FitOptions) -> Posterior | str:
     if root is None:
         return _NO_MAXIMUM
     count = max(options.chains * options.draws, FEWEST_PROPOSALS)
-    normal = np.random.default_rng(options.seed).standard_normal((count, target.size))
+    rng = np.random.default_rng(options.seed)
+    normal = rng.standard_normal((count, target.size))
     points = point + normal @ root.T
-    with target.open(peak.coordinates, peak.solver, options) as runner:
-        log_density = runner.log_density(points)[0]
-    return corrected(_draws(target, peak, points), log_density + np.square(normal).sum(axis=1) / 2, options)
+    try:
+        with target.open(peak.coordinates, peak.solver, options) as runner:
+            weights = smoothed_weights(runner.log_density(points)[0] + np.square(normal).sum(axis=1) / 2)
+            # Such posteriors are nearly always skewed, with a tail that normal draws seldom reach.
+            points, log_proposal = heavier_tailed(points, weights, rng)
+            log_ratios = runner.log_density(points)[0] - log_proposal
+    except EngineError:
+        return "the equations could not be solved under all of its draws"
+    return corrected(_draws(target, peak, points), log_ratios, options)
 
 
 def _normal(target: Target, peak: Peak, options: FitOptions) -> tuple[Floats, Floats | None]:

@@ -39,6 +39,7 @@ class Predictor:
     ) -> dict[str, Floats]:
         """As `solving.solve`. Samples that cannot be solved are NaN, with a warning."""
         program, cores = self.target.program, cores or available_cores()
+        program.compile(FitOptions())
         size = 16 * len(theta) * width(program.system, schedule)
         require_memory(size, "Solving under every draw", "Ask for fewer times, units or draws.")
         some = theta[:: max(1, len(theta) // _SAMPLES_TO_CHOOSE_SOLVER)]

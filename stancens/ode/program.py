@@ -189,7 +189,7 @@ class Program:
             raise self._trace(self._objection)
 
     def compile(self, options: FitOptions) -> None:
-        """Compile now, with the user's choice of notices. Solving would do it silently."""
+        """Compile if need be, with a notice unless `options` forbid it. `open` may do so silently."""
         self.check()
         threads = (options.threads_per_chain or 1) > 1
         compile_program(self.code, threads=threads, optimize=_OPTIMIZE, progress=options.progress)

@@ -88,7 +88,7 @@ def test_a_stiff_system_is_noticed_solved_and_fitted():
     fixed = at(model, k=0.04)
     for name, values in zip("ABC", expected, strict=True):
         assert curve(fixed, name, times) == pytest.approx(values, rel=2e-5)
-    fit = model.fit(chains=2, draws=500, **QUIET)
+    fit = model.fit(chains=2, **QUIET)
     assert any("Solver: bdf" in note for note in fit.diagnostics.notes)
     k = fit.summary().loc["k"]
     assert abs(k["mean"] - 0.04) < 3 * k["sd"] < 0.004
