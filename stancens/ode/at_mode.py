@@ -40,7 +40,7 @@ def laplace(target: Target, peak: Peak, options: FitOptions) -> Posterior | str:
     count = max(options.chains * options.draws, FEWEST_PROPOSALS)
     rng = np.random.default_rng(options.seed)
     normal = rng.standard_normal((count, target.size))
-    points = point + normal @ root.T
+    points: Floats = point + normal @ root.T
     try:
         with target.open(peak.coordinates, peak.solver, options) as runner:
             weights = smoothed_weights(runner.log_density(points)[0] + np.square(normal).sum(axis=1) / 2)
