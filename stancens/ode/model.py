@@ -160,6 +160,11 @@ class OdeModel:
         return self._hierarchy.names
 
     @property
+    def population_names(self) -> tuple[str, ...]:
+        """Those that do not belong to one unit or group."""
+        return self._hierarchy.population_names
+
+    @property
     def stan_code(self) -> str:
         """The Stan program. It runs alone in CmdStan, with `stan_data`."""
         return self._target.program.code

@@ -24,7 +24,7 @@ def plot_coefficients(
 ) -> Figure:
     """A panel for each set of parameters that are on one scale."""
     if names is None:
-        names = getattr(model, "population_names", draws.names)
+        names = model.population_names
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     for name in set(names) - set(draws.names):
         raise DataError(f"The model has no parameter {name!r}. {suggest(name, draws.names)}")

@@ -44,6 +44,10 @@ class Model(Protocol):
     def predictor_columns(self) -> tuple[str, ...]:
         """The columns that new rows must have."""
 
+    @property
+    def population_names(self) -> tuple[str, ...]:
+        """The parameters that do not belong to one group or unit."""
+
     def row_parameters(
         self, draws: Draws, data: pd.DataFrame | None = None, response: int = 0, groups: str = "known"
     ) -> RowParameters:

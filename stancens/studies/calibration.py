@@ -150,7 +150,7 @@ class _Recipe:
         except StancensError as error:
             return str(error)
         kept = posterior.draws.take(np.linspace(0, posterior.draws.size - 1, _LEVELS - 1).astype(int))
-        names = getattr(model, "population_names", truth.names)
+        names = model.population_names
         true, drawn = (np.column_stack([d.samples(names), _log_likelihood(model, d)]) for d in (truth, kept))
         ranks = (drawn < true).sum(axis=0) + rng.integers((drawn == true).sum(axis=0) + 1)
         return dict(zip([*names, "log-likelihood"], ranks.tolist(), strict=True)), posterior.diagnostics

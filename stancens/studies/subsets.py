@@ -112,8 +112,7 @@ def fit_each(
 def _fit_one(build: Builder, rows: pd.DataFrame, options: FitOptions) -> tuple[Fit | str, list[str]]:
     with collect_warnings() as messages:
         try:
-            model = build(rows)
-            return model.fit_class.run(model, options), messages
+            return build(rows).fit(**vars(options)), messages
         except StancensError as error:
             return str(error), messages
         except Exception as error:  # a fault in one subset, even in `build`, must not lose the other fits
