@@ -19,6 +19,7 @@ from ..errors import DataError, ModelError, suggest
 from ..memory import require_memory
 from .columns import clean_like, clean_predictor, unseen_level
 from .expressions import Expression
+from .syntax import quote_columns
 
 _MOST_COLUMNS = 2000
 _COPIES_WHILE_FITTING = 5
@@ -50,12 +51,14 @@ class Design:
         The user's own formula may take functions and constants from `scope` (see `callers_names`). With no
         scope the text is taken to come from a file, and may hold only syntax that is safe to run.
         """
-        formula = _parse(text)
+        formula = _parse(quote_columns(text, frame.columns))
         terms = [[Expression.of(factor) for factor in term.factors] for term in formula]
         expressions = [expression for term in terms for expression in term]
         for expression in expressions if scope is None else ():
             expression.check_storable(tuple(frame.columns))
         columns, borrowed = _resolve(expressions, frame, scope or {})
+        if "Intercept" in columns:
+            raise DataError("The column 'Intercept' has the name of a parameter. Rename it, or leave it out.")
         marked = {name for expression in expressions for name in expression.categories}
         cleaned = {name: clean_predictor(column(frame, name), name, name in marked) for name in columns}
         data = _frame(cleaned, frame.index)

@@ -59,6 +59,17 @@ def read_call(term: str, function: str, **defaults: Any) -> tuple[list[str], dic
     return arguments, options
 
 
+def quote_columns(text: str, columns: Collection[object]) -> str:
+    """Protect the names that formulaic would misread: R's `ph.ecog` inside a call, and `0` and `1`."""
+
+    def quoted(match: re.Match[str]) -> str:
+        if match[0] in ("`0`", "`1`"):  # even in backticks, these would be the intercept
+            return f"Q('{match[0][1]}')"
+        return f"`{match[0]}`" if match["dotted"] and match[0] in columns else match[0]
+
+    return re.sub(rf"{_QUOTED}|(?P<dotted>(?<![\w.])[^\W\d]\w*(?:\.\w*)+)", quoted, text)
+
+
 def expand_dot(text: str, columns: Collection[str]) -> str:
     """Write out each `.` that stands alone as the sum of `columns`."""
     total = f"({' + '.join(f'`{name}`' for name in columns) or '1'})"

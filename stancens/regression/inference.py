@@ -79,12 +79,10 @@ class Inference:
         log_scale = np.array(
             [isinstance(c, Scalar) and c.positive for c in parameters.components for _ in c.names]
         )
-        estimate, tiny = parameters.to_user(mode.point), 1e-3
-        # The delta method: each column of the covariance's root, carried into the user's units.
-        up, down = (parameters.to_user(mode.point + sign * tiny * mode.root.T) for sign in (1, -1))
-        error = (
-            np.linalg.norm((up - down) / (2 * tiny), axis=0) if mode.found else np.full_like(estimate, np.nan)
-        )
+        estimate, error, tiny = parameters.to_user(mode.point), np.full(len(mode.point), np.nan), 1e-3
+        if mode.found:  # the delta method: each column of the covariance's root, in the user's units
+            up, down = (parameters.to_user(mode.point + sign * tiny * mode.root.T) for sign in (1, -1))
+            error = np.linalg.norm((up - down) / (2 * tiny), axis=0)
         hidden = {"standard_error": error[None, None], "log_scale": 1.0 * log_scale[None, None]}
         problems = (f"The estimates are not reliable: {self._mode_doubt}. Give more informative priors.",)
         diagnostics = Diagnostics("map", "Posterior mode", problems if self._mode_doubt else ())

@@ -91,18 +91,18 @@ class Regression:
         scope: Mapping[str, Any] | None,
     ) -> None:
         self.formula, self.sigma, self.cure = formula, sigma, cure
-        family, truncated = families.family(family), any(end is not None for end in truncation or ())
+        left_side, location = split_formula(formula)
+        family, frame = families.family(family), as_frame(data)
+        observed = read_observed(
+            left_side, frame, positive=family.positive, truncation=truncation, weights=weights
+        )
+        truncated = any(end is not None for end in truncation or ())
         program: type[Program] = Program
         parametric = family
         if isinstance(family, QuantileFamily):
             refuse_unsupported(str(sigma).strip("~ ") != "1", cure is not None, truncated)
             program, parametric = QuantileProgram, family.stand_in
         self.family = family if cure is None else Cured.of(family)
-        left_side, location = split_formula(formula)
-        frame = as_frame(data)
-        observed = read_observed(
-            left_side, frame, positive=self.family.positive, truncation=truncation, weights=weights
-        )
         self._observed = observed
         self.responses = (Response(observed, self.family, left_side, truncation, weights),)
 

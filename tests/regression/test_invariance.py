@@ -131,6 +131,14 @@ def test_names_with_spaces_and_accents():
     assert_same(mode(TOBIT + "x + log(z) + arm", data), found)
 
 
+def test_names_from_r_and_from_a_bare_array():
+    expected = mode(TOBIT + "x + log(z)", tobit())
+    dotted = tobit().rename(columns={"x": "ph.ecog", "z": "meal.cal", "y": "wt.loss"})
+    assert_same(expected, mode("censored(wt.loss, code) ~ ph.ecog + np.log(meal.cal)", dotted))
+    numbered = tobit().assign(z=lambda d: np.log(d["z"])).rename(columns={"x": 0, "z": 1})
+    assert_same(expected, mode(TOBIT + ". - arm", numbered))
+
+
 def test_a_dot_is_every_other_column():
     assert_same(mode(TOBIT + ". - z", tobit()), mode(TOBIT + "x + arm", tobit()))
 
