@@ -2,8 +2,10 @@
 
 import json
 import os
+import runpy
 import sys
 import time
+from pathlib import Path
 
 import arviz as az
 import numpy as np
@@ -102,9 +104,16 @@ def sample(compiled, adaptation, seed):
     return rates, trace.posterior["beta"].mean(["chain", "draw"]).values.tolist()
 
 
-def main(name, seed, repeats):
-    workload = WORKLOADS[name]
-    compiled = nutpie.compile_pymc_model(build(workload, make(workload, int(seed))))
+def peer_model(name, frame, peers):
+    """For the five main workloads, the model in the folder `peers` if it is there. Otherwise this file's."""
+    workload, other = WORKLOADS[name], Path(peers) / "peer_pymc.py"
+    if other.exists() and name.endswith("k"):
+        return runpy.run_path(str(other))["build"](workload.family, frame)
+    return build(workload, frame)
+
+
+def main(name, seed, repeats, peers):
+    compiled = nutpie.compile_pymc_model(peer_model(name, make(WORKLOADS[name], int(seed)), peers))
     runs = [[sample(compiled, kind, i + 1) for i in range(int(repeats))] for kind in ("diag", "low_rank")]
     bulk, tail = np.max([np.median([rates for rates, _ in kind], axis=0) for kind in runs], axis=0)
     print(json.dumps({"bulk": bulk, "tail": tail, "slopes": runs[1][0][1]}))

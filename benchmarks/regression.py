@@ -19,6 +19,8 @@ from workloads import WORKLOADS, make
 
 import stancens as sc
 
+PEERS = Path(__file__).resolve().parents[2] / "shared" / "peers"
+
 
 def fit_once(workload, frame, method, seed):
     start = time.perf_counter()
@@ -40,7 +42,7 @@ def ours(workload, frame, method, seeds):
 def compare(name, peer_python, seed, repeats):
     workload, seeds = WORKLOADS[name], range(1, repeats + 1)
     frame = make(workload, seed)
-    command = [peer_python, Path(__file__).with_name("peer_pymc.py"), name, str(seed), str(repeats)]
+    command = [peer_python, Path(__file__).with_name("peer_pymc.py"), name, str(seed), str(repeats), PEERS]
     peer = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
     nuts, runs = ours(workload, frame, "nuts", seeds)
     summary = runs[0][0]

@@ -19,6 +19,8 @@ _CAUTIOUS_ADAPT_DELTA = 0.99
 _TREE_DEPTH = 10
 _BYTES_PER_VALUE = 64  # as Stan's text, and then in a few arrays
 NEARLY_NORMAL = 0.8
+# On a standard normal, three such steps just pass half an orbit: the least work for a new draw.
+_HALF_ORBIT_STEP = 1.05
 _MOST_AT_UNIT_STEP = 32  # parameters; with more, too many such steps are rejected
 
 
@@ -32,7 +34,7 @@ class Start:
         doubt: Why a short warm-up would not be safe, if it would not.
         short_warmup: Iterations in which to adapt the step size alone; 0 if the metric is too rough for that.
         full_warmup: Iterations in which to adapt the metric too.
-        adapt_delta: The acceptance rate to aim for.
+        adapt_delta: The acceptance rate to aim for. Full adaptation aims for at least 0.8.
         normality: The share of draws from the normal approximation that importance weights leave effective.
     """
 
@@ -78,9 +80,12 @@ def _routes(
         and len(metric) <= _MOST_AT_UNIT_STEP
         and not (start.doubt or tuned_by_user)
     ):
-        # On a standard normal, three steps of length 1 are half an orbit: the least work for a new draw.
-        fixed = {"step_size": options.step_size or 1.0, "adapt_engaged": False, "inv_metric": metric}
-        warmup = start.short_warmup if options.warmup is None else options.warmup
+        fixed = {
+            "step_size": options.step_size or _HALF_ORBIT_STEP,
+            "adapt_engaged": False,
+            "inv_metric": metric,
+        }
+        warmup = start.short_warmup // 2 if options.warmup is None else options.warmup
         yield "NUTS tuned from the mode", {**settings, **fixed, "warmup": warmup}, _poor_mixing
         if options.warmup == 0:
             return
@@ -96,6 +101,7 @@ def _routes(
         )
     if metric.ndim == 2 and len(metric) > _LARGEST_DENSE_METRIC:
         metric = np.diag(metric).copy()
+    settings["adapt_delta"] = options.adapt_delta or max(start.adapt_delta, 0.8)
     settings |= {"inv_metric": metric, "warmup": options.warmup or start.full_warmup}
     yield "NUTS with full adaptation", settings, _poor_mixing
     if options.adapt_delta is None:

@@ -21,6 +21,10 @@ _running = ContextVar("running", default=False)
 logging.getLogger("cmdstanpy").addFilter(lambda record: not _running.get())
 
 
+class _Finished(Exception):
+    """Every chain has ended well, and wrote the files in `args`."""
+
+
 class SupervisedModel(cmdstanpy.CmdStanModel):
     """An executable whose runs leave no process behind, however they end."""
 
@@ -68,13 +72,25 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
                 process.kill()
                 process.wait()
 
+    def sample_files(self, **settings: Any) -> tuple[str, ...]:
+        """`sample`, without its pass over the CSV files, which takes a tenth of a quick fit."""
+        try:
+            return tuple(self.sample(**settings).csv_files)
+        except _Finished as finished:
+            return finished.args
+
     def run(self, arguments: list[str], transcript: Path) -> None:
         """Run the executable with arguments that cmdstanpy has no call for."""
         if self._execute([self.exe_file, *arguments], transcript):
             raise RuntimeError(transcript.read_text())
 
     def _run_cmdstan(self, runset: Any, idx: int, *args: Any, **kwargs: Any) -> None:
+        def finish() -> None:
+            raise _Finished(*runset.csv_files)
+
         runset._set_retcode(idx, self._execute(runset.cmd(idx), Path(runset.stdout_files[idx])))
+        if runset.method.name == "SAMPLE" and runset._check_retcodes():
+            runset.raise_for_timeouts = finish  # the first call that cmdstanpy makes afterwards
 
     def _execute(self, command: list[str], transcript: Path) -> int:
         with self._lock:

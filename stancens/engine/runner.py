@@ -63,7 +63,7 @@ class Runner:
             self._progress(label, options.chains * iterations, refresh) as on_line,
             self._run(threads, on_line, stream) as common,
         ):
-            fit = self._model.sample(
+            files = self._model.sample_files(
                 chains=options.chains,
                 parallel_chains=min(options.chains, options.cores),
                 iter_warmup=warmup,
@@ -73,7 +73,7 @@ class Runner:
                 **common,
                 **settings,
             )
-            return _read_output(fit.csv_files, options.draws)
+            return _read_output(files, options.draws)
 
     def optimize(self, inits: Values, **settings: Any) -> StanOutput:
         """The best point that the optimiser reached, converged or not, as one draw."""

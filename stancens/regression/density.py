@@ -1,6 +1,6 @@
 """A regression's log posterior in NumPy, for its mode and for importance weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +15,7 @@ from .differences import row_derivatives
 from .parameters import Parameters
 
 _ROWS_PER_PIECE = 4096
-_CELLS_IN_CACHE = 50_000
+_CELLS_IN_CACHE = 60_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +75,41 @@ class LogPosterior:
         total = np.zeros(len(coordinates))
         with np.errstate(all="ignore"):
             for piece in self._pieces:
+                total_of = self._kernel(piece) or partial(self._total_by_row, piece)
                 for some in blocks(len(coordinates), len(piece.weights), _CELLS_IN_CACHE):
-                    total[some] += (
-                        self._row_log_lik(piece, *self._linear(piece, coordinates[some])) @ piece.weights
-                    )
+                    total[some] += total_of(coordinates[some])
+        return total
+
+    def _total_by_row(self, piece: _Piece, coordinates: Floats) -> Floats:
+        return self._row_log_lik(piece, *self._linear(piece, coordinates)) @ piece.weights
+
+    def _kernel(self, piece: _Piece) -> Callable[[Floats], Floats] | None:
+        """The same total from residuals that are one matrix product, as in Stan; if these rows allow it."""
+        family, (matrix, base) = self._family, piece.designs[0]
+        exact, below, above = (
+            piece.lower[0] == piece.upper[0],
+            piece.lower[0] == -np.inf,
+            piece.upper[0] == np.inf,
+        )
+        y = piece.upper if below else piece.lower
+        y = np.log(y) if family.positive else y
+        by_row = len(self._parameters.predictors) > 1 or "cure" in family.parameters
+        if by_row or piece.window or not (exact or below or above) or not np.isfinite(y).all():
+            return None
+        function = family.error.log_pdf if exact else family.error.log_cdf if below else family.error.log_sf
+        columns, width = np.vstack([-matrix.T, y - base]), matrix.shape[1]
+        count, jacobian = exact * piece.weights.sum(), exact * family.positive * (y @ piece.weights)
+
+        def total(coordinates: Floats) -> Floats:
+            values = self._values([coordinates[:, span] for span in self._parameters.spans])
+            sigma = values.get("sigma", np.ones((1, 1)))
+            z = (np.column_stack([coordinates[:, :width], np.ones(len(coordinates))]) / sigma) @ columns
+            return (
+                function(z, *family.shape_values(values)) @ piece.weights
+                - count * np.log(sigma[:, 0])
+                - jacobian
+            )
+
         return total
 
     def _add_derivatives(self, piece: _Piece, point: Floats, gradient: Floats, hessian: Floats) -> float:

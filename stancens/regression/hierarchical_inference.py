@@ -1,6 +1,7 @@
 """Fitting a regression that has group effects, splines or a horseshoe."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from .program import Program
 from .scale import OutcomeScale
 from .starts import least_squares
 
-_WARMUP = 350
+_SHORT_WARMUP, _WARMUP = 100, 350
 # With fewer groups than this that the data tell apart, the posterior of their sd is far from normal.
 _ENOUGH_GROUPS = 15
 
@@ -53,9 +54,9 @@ class HierarchicalInference:
     def run(self) -> Posterior:
         data = self._program.data(self._observed, self._tunings) | {"with_log_lik": 0}
         inits = [self._init(given) for given in self._options.chain_inits]
-        start = Start(
-            inits, self._variances(), short_warmup=0, full_warmup=_WARMUP, adapt_delta=self._adapt_delta()
-        )
+        start = Start(inits, self._variances(), short_warmup=0, full_warmup=_WARMUP, adapt_delta=0.95)
+        if self._is_nearly_normal():
+            start = replace(start, short_warmup=_SHORT_WARMUP, adapt_delta=0.7)
         with open_runner(self._program.code, data, self._options) as runner:
             if self._options.method == "nuts":
                 return run_nuts(runner, start, self._to_draws)
@@ -66,12 +67,14 @@ class HierarchicalInference:
         tuning = self._tunings.get(estimate.component.parameter)
         return list(zip(estimate.effects, tuning.effects, strict=True)) if tuning else []
 
-    def _adapt_delta(self) -> float:
+    def _is_nearly_normal(self) -> bool:
+        """With many groups that the data tell apart, and a plain likelihood, the pilot's metric will do."""
         pairs = [pair for estimate in self._estimates for pair in self._tuned_effects(estimate)]
-        easy = all(
-            isinstance(e, GroupEffect) and _known_units(tuned).min() > _ENOUGH_GROUPS for e, tuned in pairs
+        plain = set(self._program.family.parameters) <= {"mu", "sigma"} and not self._program.truncated
+        return plain and all(
+            isinstance(e, GroupEffect) and _known_units(tuned).min() > max(_ENOUGH_GROUPS, e.units / 3)
+            for e, tuned in pairs
         )
-        return 0.8 if easy else 0.95
 
     def _variances(self) -> Floats:
         """Rough posterior variances of Stan's unconstrained parameters, in Stan's order."""
