@@ -8,6 +8,7 @@ of Statistics 32(2), as shipped with scikit-learn. They have no censoring: this 
 """
 
 import argparse
+import csv
 import json
 import time
 from pathlib import Path
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 import stancens as sc
+from stancens.censoring import numbers
 
 OUTCOME = "censored(y, code, lower=lb, upper=ub)"
 NOT_FEATURES = ["truth", "code", "y", "lb", "ub", "split"]
@@ -66,11 +68,17 @@ DATASETS = {"synthetic": synthetic, "diabetes": diabetes}
 
 def from_csv(path):
     """In such a file an interval has code 0 with `lb` and `ub`, and its `y` is not to be used."""
-    table = pd.read_csv(path)
+    table = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig", skipinitialspace=True)
+    table = table.rename(columns=lambda name: name.strip().lower()).dropna(how="all")
     if absent := [name for name in NOT_FEATURES if name not in table]:
-        raise ValueError(f"{path} lacks the columns {', '.join(absent)}.")
-    if set(table["split"]) != {"train", "test"}:
-        raise ValueError(f"The split column of {path} must hold 'train' and 'test', and nothing else.")
+        raise ValueError(f"The first line of {path} lacks the columns {', '.join(absent)}: {list(table)}.")
+    if unnamed := [name for name in table if name.startswith("unnamed: ") and table[name].notna().any()]:
+        raise ValueError(f"{path} has a column with no name ({unnamed[0]}). Name it, or remove it.")
+    table = table.loc[:, ~table.columns.str.startswith("unnamed: ")]
+    table = table.assign(split=table["split"].astype(str).str.strip())
+    table = table.assign(**{name: numbers(table[name], name) for name in table.columns.drop("split")})
+    if (found := set(table["split"])) != {"train", "test"}:
+        raise ValueError(f"The split column of {path} must hold 'train' and 'test' alone, but has {found}.")
     interval = (table["code"] == EXACT) & table[["lb", "ub"]].notna().any(axis=1)
     return table.assign(code=table["code"].mask(interval, INTERVAL), y=table["y"].mask(interval))
 
@@ -156,7 +164,7 @@ def main():
     try:
         table = from_csv(args.csv) if args.csv else DATASETS[args.dataset]()
         results = compare(table, args.predictor, chains=args.chains, draws=args.draws, seed=args.seed)
-    except (OSError, ValueError, sc.StancensError) as error:
+    except (OSError, ValueError, csv.Error, sc.StancensError) as error:
         raise SystemExit(str(error)) from None
     counts = table["split"].value_counts()
     config = vars(args) | {"n_train": int(counts["train"]), "n_test": int(counts["test"])}
