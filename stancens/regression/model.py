@@ -132,17 +132,9 @@ class Regression:
     @property
     def population_names(self) -> tuple[str, ...]:
         """Those that do not belong to one group."""
-        grouped = {name for effect in self._group_effects for name in effect.coefficient_names}
+        groups = (effect for effect in self._parameters.effects if isinstance(effect, GroupEffect))
+        grouped = {name for effect in groups for name in effect.coefficient_names}
         return tuple(name for name in self.parameter_names if name not in grouped)
-
-    @property
-    def group_columns(self) -> tuple[str, ...]:
-        """The columns that label groups."""
-        return tuple(dict.fromkeys(name for effect in self._group_effects for name in effect.grouping.levels))
-
-    @property
-    def _group_effects(self) -> list[GroupEffect]:
-        return [effect for effect in self._parameters.effects if isinstance(effect, GroupEffect)]
 
     @property
     def _further_formulas(self) -> dict[str, str]:
