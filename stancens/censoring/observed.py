@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..arrays import Floats
 from ..errors import DataError, DataWarning, ModelError, warn
 from .coercion import per_row
 from .frames import describe_rows, refuse_rows
 from .left_side import LeftSide
-from .outcome import EXACT, LEFT, RIGHT, Censored
+from .outcome import EXACT, LEFT, MISSING, RIGHT, Censored
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,11 @@ class Observed:
     window: Censored
     weights: Floats
     index: pd.Index
+
+    @property
+    def counted(self) -> NDArray[np.bool_]:
+        """The rows that the likelihood counts: not missing, and with some weight."""
+        return (self.outcome.code != MISSING) & (self.weights > 0)
 
     def __len__(self) -> int:
         return len(self.outcome)

@@ -22,7 +22,7 @@ from ..results.labelled import (
     sample_coords,
     variable_name,
 )
-from ..results.log_lik import Likelihood, counted, describe_observations, likelihoods, log_lik_table
+from ..results.log_lik import Likelihood, describe_observations, likelihoods, log_lik_table
 from ..results.model import Model
 from .recorders import observed_values, recorded_value, recorder
 
@@ -42,7 +42,7 @@ def to_arviz(model: Model, posterior: Posterior, seed: int, pointwise: bool, lat
                 "latent=True is for ArviZ's plot_ppc_censored, which is right only for right-censored rows "
                 "without truncation. Use fit.plot_ppc()."
             )
-        rows: list[Integers] = [np.flatnonzero(counted(part.observed)) for part in parts]
+        rows: list[Integers] = [np.flatnonzero(part.observed.counted) for part in parts]
         try:
             rows = [_copies(part.observed, chosen) for part, chosen in zip(parts, rows, strict=True)]
             require_memory(
@@ -70,7 +70,7 @@ def to_arviz(model: Model, posterior: Posterior, seed: int, pointwise: bool, lat
 
 
 def _suits_kaplan_meier(part: Likelihood) -> bool:
-    rows = part.observed[counted(part.observed)]
+    rows = part.observed[part.observed.counted]
     truncated = np.isfinite([rows.window.lower, rows.window.upper]).any()
     return not truncated and bool(np.isin(rows.outcome.code, (EXACT, RIGHT)).all())
 

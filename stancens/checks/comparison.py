@@ -10,7 +10,7 @@ from scipy import optimize, special
 from ..arrays import Floats
 from ..censoring import Observed
 from ..errors import DataError, ModelError
-from ..results.log_lik import counted, describe_observations
+from ..results.log_lik import describe_observations
 from .score import Score, standard_error
 
 
@@ -76,11 +76,11 @@ def _scores(fits: Mapping[str, Any]) -> dict[str, Score]:
 
 def _difference(first: Sequence[Observed], second: Sequence[Observed]) -> str | None:
     """How the counted rows of two outcomes differ, if they do."""
-    sizes = [" + ".join(f"{counted(part).sum():,}" for part in side) for side in (first, second)]
+    sizes = [" + ".join(f"{part.counted.sum():,}" for part in side) for side in (first, second)]
     if sizes[0] != sizes[1]:
         return f"one has {sizes[0]} observations and the other {sizes[1]}"
     for one, other in zip(first, second, strict=True):
-        one, other = one[counted(one)], other[counted(other)]
+        one, other = one[one.counted], other[other.counted]
         facts = {
             "outcomes": _bounds(one, other, "outcome"),
             "truncation windows": _bounds(one, other, "window"),

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
-from ..censoring import EXACT, LEFT, MISSING, Censored, Observed
+from ..censoring import EXACT, LEFT, Censored, Observed
 from ..errors import DataError
 from .npmle import Spans, masses
 
@@ -43,7 +43,7 @@ def nonparametric_survival(observed: Observed) -> SurvivalCurve:
     Raises:
         DataError: If every row is missing or has weight 0.
     """
-    rows = observed[(observed.outcome.code != MISSING) & (observed.weights > 0)]
+    rows = observed[observed.counted]
     if len(rows) == 0:
         raise DataError(f"A survival curve needs a row in which {observed.name!r} is not missing.")
     starts, ends, sets, windows = _cells(rows.outcome, rows.window)

@@ -13,7 +13,7 @@ from ..arrays import Floats, Integers
 from ..censoring import Observed
 from ..errors import DataError
 from ..results.labelled import row_coords
-from ..results.log_lik import Mask, counted, describe_observations, split_by_response
+from ..results.log_lik import Mask, describe_observations, split_by_response
 
 # ArviZ divides the rows' variance by n before 1.0, and by n - 1 since. We follow the one installed.
 _LOST_DEGREES = round(2 - 4 / array_stats.loo_summary(np.array([0.0, 2.0]), np.zeros(2))[1] ** 2)
@@ -108,7 +108,7 @@ def standard_error(values: Floats, weights: Floats, clusters: Integers | None) -
 
 def counted_observations(observed: Sequence[Observed]) -> Mask:
     """Which of all responses' rows, end to end, are scored."""
-    mask = np.concatenate([counted(part) for part in observed])
+    mask = np.concatenate([part.counted for part in observed])
     if not mask.any():
         raise DataError("Every outcome is missing, so there is nothing to score.")
     return mask

@@ -8,7 +8,6 @@ import pandas as pd
 from ..arrays import Integers
 from ..censoring import Observed
 from ..results.grouping import Labels, row_labels
-from ..results.log_lik import counted
 from ..results.model import Model
 
 MOST_LEVELS = 24
@@ -35,7 +34,7 @@ def subsets(model: Model, by: Labels | None) -> list[Subset]:
     levels = {"": np.arange(len(model.data))} if by is None else _levels(row_labels(model.data, by))
     found = []
     for number, response in enumerate(model.responses):
-        observed, mask = response.observed, counted(response.observed)
+        observed, mask = response.observed, response.observed.counted
         name = observed.name if by is None or len(model.responses) > 1 else ""
         # Fewer copies than the weights say make a check less sharp, never wrong.
         share = min(1.0, (mask.sum() + _MOST_EXTRA_COPIES) / max(observed.weights[mask].sum(), 1))

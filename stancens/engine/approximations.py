@@ -10,6 +10,7 @@ from ..errors import ConvergenceWarning, EngineError, warn
 from .importance import Weights, smoothed_weights
 from .options import FitOptions
 from .posterior import Diagnostics, Draws, Posterior
+from .process import Killed
 from .runner import Runner, StanOutput, Values
 
 # Pareto k cannot be estimated from fewer, however few draws were asked for.
@@ -54,9 +55,9 @@ def run_pathfinder(
     each = -(-max(options.chains * options.draws, FEWEST_PROPOSALS) // len(inits))
     try:
         output = runner.pathfinder(inits, each, history_size=50)
-    except EngineError as error:
-        if "killed by signal" in str(error):
-            raise
+    except Killed:
+        raise
+    except EngineError:
         return "no path could be completed"
     return corrected(to_draws(output), (output.stats["lp"] - output.stats["lp_approx"]).ravel(), options)
 

@@ -14,6 +14,7 @@ from ..arrays import Floats
 # A log density with its gradient and Hessian.
 Derivatives = tuple[float, Floats, Floats]
 
+NO_MAXIMUM = "the posterior has no clear maximum, so some parameter is not held by the data"
 _MOST_STEPS = 200
 _LONGEST_STEP = 3.0  # parameters are standardised
 _LEAST_CURVATURE = 1e-9
@@ -67,6 +68,12 @@ def find_mode(derivatives: Callable[[Floats], Derivatives], start: Floats) -> Mo
             break
     # On an endless rise the gain dwindles while the steps do not.
     return Mode(point, *current[::2], found=bool(definite and gap < _CLOSE_ENOUGH and length < 0.01))
+
+
+def standard_errors(to_user: Callable[[Floats], Floats], point: Floats, root: Floats, step: float) -> Floats:
+    """The delta method: each column of the covariance's root, carried into the user's units."""
+    up, down = (to_user(point + sign * step * root.T) for sign in (1, -1))
+    return np.linalg.norm((up - down) / (2 * step), axis=0)
 
 
 def _is_finite(derivatives: Derivatives) -> bool:

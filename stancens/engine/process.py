@@ -21,6 +21,10 @@ _running = ContextVar("running", default=False)
 logging.getLogger("cmdstanpy").addFilter(lambda record: not _running.get())
 
 
+class Killed(EngineError):
+    """CmdStan was stopped from outside, which says nothing about the model."""
+
+
 class _Finished(Exception):
     """Every chain has ended well, and wrote the files in `args`."""
 
@@ -48,7 +52,7 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
         try:
             yield
         except (RuntimeError, ValueError, OSError) as error:
-            raise EngineError(self._explain(error)) from error
+            raise (Killed if self._signal else EngineError)(self._explain(error)) from error
         finally:
             self._stop()
             self._processes.clear()

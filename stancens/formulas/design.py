@@ -86,15 +86,6 @@ class Design:
         for name in self._borrowed:
             raise ModelError(f"{self.text!r} cannot be saved: {name!r} comes from your code. Use a column.")
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `from_dict` needs beside the fitted rows."""
-        self.check_storable()
-        return {"text": self.text}
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any], frame: pd.DataFrame) -> "Design":
-        return cls.build(stored["text"], frame)
-
 
 def _parse(text: str) -> formulaic.SimpleFormula:
     try:

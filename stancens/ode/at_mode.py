@@ -7,13 +7,13 @@ import numpy as np
 from ..arrays import Floats
 from ..engine.approximations import FEWEST_PROPOSALS, corrected, heavier_tailed
 from ..engine.importance import smoothed_weights
+from ..engine.newton import NO_MAXIMUM, standard_errors
 from ..engine.options import FitOptions
 from ..engine.posterior import Diagnostics, Draws, Posterior
 from ..errors import EngineError
 from .search import Peak, curvature
 from .target import Target
 
-_NO_MAXIMUM = "the posterior has no clear maximum, so some parameter is not held by the data"
 _STEP = 1e-2  # posterior sds
 _CLOSE = 0.1
 
@@ -22,10 +22,9 @@ def mode_estimate(target: Target, peak: Peak, options: FitOptions) -> Posterior:
     """The mode on the unconstrained scale, with standard errors by the delta method."""
     h, (point, root) = target.hierarchy, _normal(target, peak, options)
     estimate = _draws(target, peak, point[None]).values
-    error, problems = np.full_like(estimate, np.nan), (f"The estimates are not reliable: {_NO_MAXIMUM}.",)
+    error, problems = np.full_like(estimate, np.nan), (f"The estimates are not reliable: {NO_MAXIMUM}.",)
     if root is not None:
-        up, down = (_draws(target, peak, point + sign * _STEP * root.T).values for sign in (1, -1))
-        error = np.linalg.norm((up - down) / (2 * _STEP), axis=1, keepdims=True)
+        error[0, 0] = standard_errors(lambda at: _draws(target, peak, at).values[0], point, root, _STEP)
     bounds = [*h.bounds.values(), *(h.parameters[k].bounds for k in h.unpooled for _ in h.study.units.labels)]
     log_scale = np.array([[[float(ends.lower >= 0) for ends in bounds]]])
     draws = Draws(h.names, estimate, {"standard_error": error, "log_scale": log_scale})
@@ -36,7 +35,7 @@ def laplace(target: Target, peak: Peak, options: FitOptions) -> Posterior | str:
     """Importance-weighted draws, or why they cannot be trusted."""
     point, root = _normal(target, peak, options)
     if root is None:
-        return _NO_MAXIMUM
+        return NO_MAXIMUM
     count = max(options.chains * options.draws, FEWEST_PROPOSALS)
     rng = np.random.default_rng(options.seed)
     normal = rng.standard_normal((count, target.size))

@@ -129,9 +129,7 @@ class LogPosterior:
 
 def _rows_by_kind(observed: Observed) -> Iterator[Integers]:
     code = observed.outcome.code
-    kinds = np.where(
-        (code == MISSING) | (observed.weights == 0), -1, 5 * (code + 1) + observed.window.code + 1
-    )
+    kinds = np.where(observed.counted, 5 * (code + 1) + observed.window.code + 1, -1)
     for kind in np.unique(kinds[kinds >= 0]):
         rows = np.flatnonzero(kinds == kind)
         yield from np.array_split(rows, -(-len(rows) // _ROWS_PER_PIECE))

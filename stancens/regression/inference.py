@@ -9,7 +9,7 @@ from ..arrays import Floats
 from ..censoring import Observed
 from ..engine.approximations import FEWEST_PROPOSALS, corrected, heavier_tailed, or_nuts, run_pathfinder
 from ..engine.importance import smoothed_weights
-from ..engine.newton import Mode, find_mode
+from ..engine.newton import NO_MAXIMUM, Mode, find_mode, standard_errors
 from ..engine.nuts import NEARLY_NORMAL, Start, run_nuts
 from ..engine.options import FitOptions
 from ..engine.posterior import Diagnostics, Draws, Posterior
@@ -79,10 +79,9 @@ class Inference:
         log_scale = np.array(
             [isinstance(c, Scalar) and c.positive for c in parameters.components for _ in c.names]
         )
-        estimate, error, tiny = parameters.to_user(mode.point), np.full(len(mode.point), np.nan), 1e-3
-        if mode.found:  # the delta method: each column of the covariance's root, in the user's units
-            up, down = (parameters.to_user(mode.point + sign * tiny * mode.root.T) for sign in (1, -1))
-            error = np.linalg.norm((up - down) / (2 * tiny), axis=0)
+        estimate, error = parameters.to_user(mode.point), np.full(len(mode.point), np.nan)
+        if mode.found:
+            error = standard_errors(parameters.to_user, mode.point, mode.root, step=1e-3)
         hidden = {"standard_error": error[None, None], "log_scale": 1.0 * log_scale[None, None]}
         problems = (f"The estimates are not reliable: {self._mode_doubt}. Give more informative priors.",)
         diagnostics = Diagnostics("map", "Posterior mode", problems if self._mode_doubt else ())
@@ -108,7 +107,7 @@ class Inference:
     @property
     def _mode_doubt(self) -> str | None:
         if not self._modes[0].found:
-            return "the posterior has no clear maximum, so some parameter is not held by the data"
+            return NO_MAXIMUM
         return "the posterior has more than one mode" if len(self._modes) > 1 else None
 
     def _propose(self, count: int) -> tuple[Floats, Floats]:

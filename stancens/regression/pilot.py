@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, Integers
-from ..censoring import MISSING, Observed
+from ..censoring import Observed
 from ..families import Family
 from .component import Component
 from .differences import row_derivatives
@@ -38,7 +38,7 @@ class Estimate:
 
 def run_pilot(family: Family, parameters: Parameters, observed: Observed, start: Floats) -> list[Estimate]:
     """A Newton step for each component in turn, and an EM step for its effects' scales, until they settle."""
-    counted = np.flatnonzero((observed.outcome.code != MISSING) & (observed.weights > 0))
+    counted = np.flatnonzero(observed.counted)
     pilot = _Pilot(
         family, observed[counted], [_first_estimate(*pair, counted) for pair in parameters.split(start)]
     )

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Integers, blocks
-from ..censoring import MISSING, Observed, as_frame, describe_rows, read_observed
+from ..censoring import Observed, as_frame, describe_rows, read_observed
 from ..engine.options import available_cores
 from ..engine.posterior import Draws
 from ..errors import ModelError
@@ -75,11 +75,6 @@ def likelihoods(
         parameters = model.row_parameters(draws, data, number, groups)
         parts.append(Likelihood(observed, response.family, parameters, draws.size))
     return parts
-
-
-def counted(observed: Observed) -> Mask:
-    """The rows that the likelihood counts: not missing, and with some weight."""
-    return (observed.outcome.code != MISSING) & (observed.weights > 0)
 
 
 def split_by_response(mask: Mask, responses: int) -> list[Integers]:
