@@ -31,6 +31,6 @@ from .ode import Shared as Shared
 from .ode import State as State
 from .regression.buckley_james import buckley_james as buckley_james
 from .regression.model import Regression as Regression
-from .results.prediction import Prediction as Prediction
+from .results.answers.prediction import Prediction as Prediction
 from .studies.calibration import calibrate as calibrate
 from .studies.subsets import fit_each as fit_each

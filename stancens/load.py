@@ -9,7 +9,7 @@ import numpy as np
 from .engine.options import FitOptions
 from .errors import DataError, StancensError
 from .fit import Fit
-from .results import fit_file, saving
+from .results.saving import contents, fit_file
 
 # The only classes that a file may name.
 _MODULES = {"Regression": ".regression.model", "OdeModel": ".ode.model"}
@@ -32,10 +32,10 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Fit:
         model_class = getattr(
             import_module(_MODULES[description["class"]], __package__), description["class"]
         )
-        model = model_class.from_dict(description["model"], saving.restore_data(description, groups), trust)
-        posterior = saving.restore_posterior(description, groups)
+        model = model_class.from_dict(description["model"], contents.restore_data(description, groups), trust)
+        posterior = contents.restore_posterior(description, groups)
         options = FitOptions.read(**description["options"])
-        rebuilt = saving.probe(model, posterior.draws)
+        rebuilt = contents.probe(model, posterior.draws)
         unchanged = np.allclose(rebuilt, description["probe"], rtol=1e-6, atol=1e-9, equal_nan=True)
     except StancensError:
         raise

@@ -22,7 +22,7 @@ from ..results.labelled import (
     sample_coords,
     variable_name,
 )
-from ..results.log_lik import Likelihood, describe_observations, likelihoods, log_lik_table
+from ..results.log_lik import Pointwise, describe_observations, likelihoods, log_lik_table
 from ..results.model import Model
 from .recorders import observed_values, recorded_value, recorder
 
@@ -69,7 +69,7 @@ def to_arviz(model: Model, posterior: Posterior, seed: int, pointwise: bool, lat
     )
 
 
-def _suits_kaplan_meier(part: Likelihood) -> bool:
+def _suits_kaplan_meier(part: Pointwise) -> bool:
     rows = part.observed[part.observed.counted]
     truncated = np.isfinite([rows.window.lower, rows.window.upper]).any()
     return not truncated and bool(np.isin(rows.outcome.code, (EXACT, RIGHT)).all())
@@ -109,9 +109,7 @@ def _names(observed: Sequence[Observed]) -> list[tuple[str, str]]:
     return [(name, f"{name}_row" if len(names) > 1 else "row") for name in names]
 
 
-def _log_likelihood(
-    parts: Sequence[Likelihood], rows: Sequence[Integers], posterior: Posterior
-) -> xr.Dataset:
+def _log_likelihood(parts: Sequence[Pointwise], rows: Sequence[Integers], posterior: Posterior) -> xr.Dataset:
     observed, table = [part.observed for part in parts], log_lik_table(parts, rows)
     with np.errstate(invalid="ignore"):
         spread = np.ptp(table, axis=0)
@@ -126,9 +124,9 @@ def _log_likelihood(
 
 
 def _replicates(
-    parts: Sequence[Likelihood], rows: Sequence[Integers], seed: int, latent: bool, posterior: Posterior
+    parts: Sequence[Pointwise], rows: Sequence[Integers], seed: int, latent: bool, posterior: Posterior
 ) -> xr.Dataset:
-    def of_response(number: int, part: Likelihood, chosen: Integers) -> Floats:
+    def of_response(number: int, part: Pointwise, chosen: Integers) -> Floats:
         table = np.empty((part.samples, len(chosen)))
         record = recorder(replace(part.observed[chosen], weights=np.ones(len(chosen))))
 

@@ -12,7 +12,7 @@ from ..engine.options import FitOptions
 from ..engine.posterior import Posterior
 from ..errors import ConvergenceWarning, DataError, ModelError, warn
 from ..results.grouping import Labels, row_labels
-from ..results.log_lik import Likelihood, Mask, likelihoods, reduce_log_lik, split_by_response
+from ..results.log_lik import Mask, Pointwise, likelihoods, reduce_log_lik, split_by_response
 from ..results.model import Model
 from .refits import run_fits
 from .score import Score, counted_observations, log_mean_exp, refuse_non_finite
@@ -111,5 +111,5 @@ def _score_without(
     return _log_predictive(likelihoods(model, posterior.draws), held_out > 0), posterior.diagnostics.problems
 
 
-def _log_predictive(parts: Sequence[Likelihood], mask: Mask) -> Floats:
+def _log_predictive(parts: Sequence[Pointwise], mask: Mask) -> Floats:
     return reduce_log_lik(parts, split_by_response(mask, len(parts)), lambda values, _: log_mean_exp(values))

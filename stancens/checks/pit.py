@@ -6,7 +6,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..engine.posterior import Posterior
 from ..errors import ConvergenceWarning, warn
-from ..results.log_lik import Likelihood, describe_observations, likelihoods, thin
+from ..results.log_lik import Pointwise, describe_observations, likelihoods, thin
 from ..results.model import Model
 from .loo import LeaveOneOut
 from .pit_curves import against_uniform, averaged, probabilities
@@ -43,7 +43,7 @@ def pit(model: Model, posterior: Posterior, loo: bool, by: Labels | None, prob: 
     return Check(f"{name} check", panels, prob, table if len(parts) > 1 else table.iloc[:, 0])
 
 
-def _predictive(part: Likelihood, method: LeaveOneOut | None) -> Floats:
+def _predictive(part: Pointwise, method: LeaveOneOut | None) -> Floats:
     """For each row, the predictive probability below its set and inside it, and its Pareto k."""
     rows, result = np.flatnonzero(part.observed.counted), np.full((3, len(part.observed)), np.nan)
 

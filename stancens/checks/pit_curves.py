@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Floats, Integers
 from ..censoring import EXACT
-from ..results.log_lik import Likelihood
+from ..results.log_lik import Pointwise
 from .npmle import running_total
 from .subsets import Subset
 from .verdict import Curves
@@ -19,7 +19,7 @@ _GRID = np.sin(np.linspace(0, np.pi / 2, 41)) ** 2
 _UNSEEN_ROWS = 2.0
 
 
-def probabilities(part: Likelihood, rows: Integers) -> tuple[Floats, Floats, Floats]:
+def probabilities(part: Pointwise, rows: Integers) -> tuple[Floats, Floats, Floats]:
     """The probability below each row's set and inside it, and its log-likelihood: each (sample, row)."""
     outcome, log_lik = part.observed.outcome, part.log_lik(rows)
     below, bounded = np.zeros(log_lik.shape), np.isfinite(outcome.lower[rows])
@@ -37,7 +37,7 @@ def against_uniform(name: str, subset: Subset, values: Floats, rng: np.random.Ge
     return _curves(name, subset, counts / weights.sum() - _GRID, uniform - _GRID)
 
 
-def averaged(parts: Sequence[Likelihood], subsets: Sequence[Subset], seed: int) -> list[Curves]:
+def averaged(parts: Sequence[Pointwise], subsets: Sequence[Subset], seed: int) -> list[Curves]:
     """Each subset's curve, averaged over the posterior and over all randomisations of the censored rows.
 
     Averaging removes noise, and fitting pulls the curve towards zero, so a band for independent uniform
@@ -63,7 +63,7 @@ def averaged(parts: Sequence[Likelihood], subsets: Sequence[Subset], seed: int) 
     return panels
 
 
-def _sums(part: Likelihood, subset: Subset, seed: list[int], block: slice) -> tuple[Floats, Floats]:
+def _sums(part: Pointwise, subset: Subset, seed: list[int], block: slice) -> tuple[Floats, Floats]:
     """A block's rows below each grid point, less those expected: by draw, then for each change of weights.
 
     The second array is the change that those weights make to each draw's log density.

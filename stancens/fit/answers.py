@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..results.cases import Cases
-from ..results.contrasts import contrast
-from ..results.effects import effects
-from ..results.estimates import Answer, Report
-from ..results.prediction import Prediction
-from ..results.questions import Question
-from ..results.sampling import impute
+from ..results.answers.cases import Cases
+from ..results.answers.contrasts import contrast
+from ..results.answers.effects import effects
+from ..results.answers.estimates import Answer, Report
+from ..results.answers.prediction import Prediction
+from ..results.answers.questions import Question
+from ..results.answers.sampling import impute
 from .core import FitCore
 
 if TYPE_CHECKING:

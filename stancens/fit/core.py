@@ -56,7 +56,7 @@ class FitCore:
         Raises:
             ModelError: If the formula uses your own functions or variables, which cannot be stored.
         """
-        from ..results.saving import save
+        from ..results.saving.contents import save
 
         save(Path(path).expanduser(), self.model, self._posterior, self.options)
 

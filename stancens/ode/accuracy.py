@@ -8,9 +8,9 @@ from ..arrays import Floats
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws
 from ..errors import EngineError
+from .data.schedule import Schedule
 from .effects import unit_values
-from .program import Program
-from .schedule import Schedule
+from .equations.program import Program
 from .solving import EXPLICIT, STIFF, Solver, failures, solve
 from .target import Target
 

@@ -10,9 +10,9 @@ from ..arrays import Floats
 from ..engine.posterior import Draws
 from ..errors import DataError, ModelError, suggest
 from .bounds import UNBOUNDED, Bounds
+from .data.study import Cohort
 from .declarations import finite_number
 from .hierarchy import Hierarchy
-from .study import Cohort
 
 _GROUPS = ("known", "new", "population")
 

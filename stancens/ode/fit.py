@@ -51,7 +51,7 @@ class OdeFit(Fit):
             `predictive_lower` and `predictive_upper` bound a new measurement before any censoring.
         """
         some = thinned(self._draws, samples)
-        return trajectories(self.model.predictor, some, times, units, constants or {}, doses, prob, draws)
+        return trajectories(self.model.integrator, some, times, units, constants or {}, doses, prob, draws)
 
     def plot_trajectories(
         self,
@@ -69,4 +69,4 @@ class OdeFit(Fit):
             log: Whether to use a log axis. By default, where a positive outcome spans a factor of 100.
             prob: The mass of the bands.
         """
-        return plot_units(self.model.predictor, self.model.responses, self._draws, units, states, log, prob)
+        return plot_units(self.model.integrator, self.model.responses, self._draws, units, states, log, prob)

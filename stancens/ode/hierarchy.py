@@ -14,9 +14,9 @@ from ..arrays import Floats
 from ..engine.posterior import Draws
 from ..errors import DataError, ModelError, suggest
 from .bounds import POSITIVE, UNBOUNDED
+from .data.study import Study
 from .declarations import Individual, Random
-from .study import Study
-from .system import System
+from .equations.system import System
 
 Correlated = bool | Sequence[str] | Sequence[Sequence[str]] | None
 # Where searches and simulations begin, as a share of each parameter's scale.

@@ -17,19 +17,19 @@ from ..formulas import Design, callers_names
 from ..priors import PriorChoice, prior_from_dict
 from ..results.model import Response, RowParameters
 from .beliefs import Beliefs
+from .data.doses import Doses
+from .data.study import Study
 from .declarations import Constant, Estimated, Expression, Observation, State
-from .doses import Doses
 from .effects import unit_values
+from .equations.program import Program
+from .equations.system import System
 from .fit import OdeFit
+from .fitting.inference import Inference
 from .hierarchy import Correlated, Hierarchy
-from .inference import Inference
-from .predictor import Predictor
-from .program import Program
+from .integrator import Integrator
 from .simulation import at_guesses, prior_draws, simulate
 from .solving import Solver, family_values, keep_flags
 from .storage import system_from_dict, system_to_dict
-from .study import Study
-from .system import System
 from .target import FORMS, Target
 from .trajectories import plot_units
 
@@ -147,7 +147,7 @@ class OdeModel:
         self._hierarchy = hierarchy = Hierarchy(self._system, study, correlated)
         outcomes = [response.observed.outcome for response in self.responses]
         self._target = Target(program, hierarchy, Beliefs(hierarchy, priors, lkj), outcomes)
-        self.predictor = Predictor(self._target, choice)
+        self.integrator = Integrator(self._target, choice)
 
     @property
     def unit_column(self) -> str | None:
@@ -191,7 +191,7 @@ class OdeModel:
         """Independent draws from the prior, for looking at what it predicts."""
         options = FitOptions.read(draws=draws, chains=chains, seed=seed, progress=progress)
         self._target.program.compile(options)
-        prior = self.predictor.with_rows(prior_draws(self._target, options), options)
+        prior = self.integrator.with_rows(prior_draws(self._target, options), options)
         return OdeFit(self, Posterior(prior, Diagnostics("prior", "Draws from the prior")), options)
 
     def simulate(
@@ -215,7 +215,7 @@ class OdeModel:
             seed: For the random numbers.
         """
         given, rng = {} if parameters is None else parameters, np.random.default_rng(seed)
-        return simulate(self.predictor, self.data, self.responses, given, censoring, rng)
+        return simulate(self.integrator, self.data, self.responses, given, censoring, rng)
 
     def plot_init_check(
         self,
@@ -226,7 +226,7 @@ class OdeModel:
     ) -> "Figure":
         """The trajectories at the guesses, over the data. The arguments are those of `plot_trajectories`."""
         guesses = at_guesses(self._hierarchy)
-        return plot_units(self.predictor, self.responses, guesses, units, states, log, prob=None)
+        return plot_units(self.integrator, self.responses, guesses, units, states, log, prob=None)
 
     def __repr__(self) -> str:
         system, study = self._system, self._study
@@ -257,7 +257,7 @@ class OdeModel:
             frame, study = self.data if data is None else as_frame(data), self._study
             cohort, unit = study.read(frame, labelled=groups == "known")
             theta = unit_values(self._hierarchy, draws, cohort, groups)
-            family = self.predictor.solve(study.rows(cohort, unit, study.times(frame)), theta, "family")[
+            family = self.integrator.solve(study.rows(cohort, unit, study.times(frame)), theta, "family")[
                 "family"
             ]
             values = family_values(self._system, family, response)
@@ -267,7 +267,7 @@ class OdeModel:
 
     def stan_log_lik(self, draws: Draws) -> Floats:
         theta = unit_values(self._hierarchy, draws, self._study.cohort)
-        solved = self.predictor.solve(self._study.schedule, theta, "log_lik", outcomes=self._target.outcomes)
+        solved = self.integrator.solve(self._study.schedule, theta, "log_lik", outcomes=self._target.outcomes)
         return solved["log_lik"].reshape(*draws.shape, -1)
 
     def infer(self, options: FitOptions, held_out: Floats | None = None) -> Posterior:
@@ -279,7 +279,7 @@ class OdeModel:
             ]
             target = replace(target, outcomes=kept)
         posterior = Inference(target, self._choice, self._form, options).run()
-        return replace(posterior, draws=self.predictor.with_rows(posterior.draws, options))
+        return replace(posterior, draws=self.integrator.with_rows(posterior.draws, options))
 
     def to_dict(self) -> dict[str, Any]:
         study, hierarchy, beliefs = self._study, self._hierarchy, self._target.beliefs

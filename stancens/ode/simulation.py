@@ -13,7 +13,7 @@ from ..errors import DataError, ModelError
 from ..results.model import Response
 from .effects import draw_units, read_values
 from .hierarchy import Hierarchy
-from .predictor import Predictor
+from .integrator import Integrator
 from .solving import family_values
 from .target import Target
 
@@ -40,14 +40,14 @@ def prior_draws(target: Target, options: FitOptions) -> Draws:
 
 
 def simulate(
-    predictor: Predictor,
+    integrator: Integrator,
     data: pd.DataFrame,
     responses: Sequence[Response],
     parameters: Mapping[str, float],
     censoring: Censoring | list[Censoring],
     rng: np.random.Generator,
 ) -> pd.DataFrame:
-    hierarchy, system, count = predictor.target.hierarchy, predictor.target.program.system, len(responses)
+    hierarchy, system, count = integrator.target.hierarchy, integrator.target.program.system, len(responses)
     each: list[Any] = censoring if isinstance(censoring, list) else [censoring] * count
     if len(each) != count:
         raise ModelError(f"censoring is a list, so it needs an entry for each of the {count} outcomes.")
@@ -56,7 +56,7 @@ def simulate(
         raise DataError(f"The model uses a column called {name!r}, which simulate would overwrite.")
     population, given = read_values(hierarchy, parameters, hierarchy.guess())
     group_effects, eta = draw_units(hierarchy, population[None], rng, given)
-    family = predictor.solve(hierarchy.study.schedule, hierarchy.natural(eta), "family")["family"][0]
+    family = integrator.solve(hierarchy.study.schedule, hierarchy.natural(eta), "family")["family"][0]
     for o, (name, response) in enumerate(zip(names, responses, strict=True)):
         truth = response.family.sample(rng, **family_values(system, family, o))
         data = response.left_side.record(data, truth, each[o], rng).assign(**{name: truth})

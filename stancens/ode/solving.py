@@ -12,11 +12,11 @@ from ..codegen.rows import encode
 from ..engine.options import FitOptions
 from ..errors import ModelError, suggest
 from ..parallel import map_in_threads
+from .data.schedule import Schedule
 from .declarations import finite_number
-from .functions import family_width
-from .program import Program
-from .schedule import Schedule
-from .system import System
+from .equations.functions import family_width
+from .equations.program import Program
+from .equations.system import System
 
 # What "auto" chooses between: the quickest of Stan's explicit methods, and one for stiff systems.
 EXPLICIT, STIFF = "ckrk", "bdf"

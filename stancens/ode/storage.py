@@ -6,7 +6,7 @@ from typing import Any
 
 from ..families import family_from_dict
 from .declarations import Constant, Individual, Observation, Random, Shared, State
-from .system import System
+from .equations.system import System
 
 _KINDS = {kind.__name__: kind for kind in (Constant, Shared, Individual, Random)}
 

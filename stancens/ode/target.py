@@ -12,8 +12,8 @@ from ..engine.options import FitOptions
 from ..engine.posterior import Draws
 from ..engine.runner import Runner, StanOutput
 from .beliefs import Beliefs
+from .equations.program import Program
 from .hierarchy import Hierarchy
-from .program import Program
 from .solving import Solver, keep_flags, outcome_data, solve
 
 FORMS = ("whitened", "non-centred", "centred")

@@ -13,13 +13,13 @@ from ..engine.posterior import Draws
 from ..errors import DataError, ModelError, StancensWarning, suggest, warn
 from ..results.model import Response
 from ..results.summary import tail_probabilities
+from .data.schedule import Schedule
+from .data.study import Cohort, Study
+from .data.units import label_text
 from .effects import unit_values
-from .predictor import Predictor
-from .schedule import Schedule
+from .equations.system import System
+from .integrator import Integrator
 from .solving import failures, family_values
-from .study import Cohort, Study
-from .system import System
-from .units import label_text
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,7 +31,7 @@ _PLOTTED_SAMPLES, _PLOTTED_TIMES, _MOST_PLOTTED_UNITS = 200, 121, 48
 
 
 @dataclass(frozen=True, eq=False)
-class Curves:
+class Solution:
     """Solutions on a grid of shape (unit, time).
 
     Attributes:
@@ -44,9 +44,9 @@ class Curves:
     family: Floats
 
     @classmethod
-    def solve(cls, predictor: Predictor, schedule: Schedule, theta: Floats) -> "Curves":
-        system = predictor.target.program.system
-        solved = predictor.solve(schedule, theta, "family", *["quantity"] * bool(system.quantities))
+    def solve(cls, integrator: Integrator, schedule: Schedule, theta: Floats) -> "Solution":
+        system = integrator.target.program.system
+        solved = integrator.solve(schedule, theta, "family", *["quantity"] * bool(system.quantities))
         return cls(system, solved.get("quantity", solved["family"][:, 0, :, :0]), solved["family"])
 
     @property
@@ -88,7 +88,7 @@ class Curves:
 
 
 def trajectories(
-    predictor: Predictor,
+    integrator: Integrator,
     draws: Draws,
     times: Any,
     units: UnitChoice,
@@ -97,7 +97,7 @@ def trajectories(
     prob: float,
     as_draws: bool,
 ) -> "pd.DataFrame | xr.DataArray":
-    hierarchy = predictor.target.hierarchy
+    hierarchy = integrator.target.hierarchy
     study = hierarchy.study
     tail_probabilities(prob)
     times = study.times(as_frame({study.time: numbers(times, "times")}))
@@ -105,7 +105,7 @@ def trajectories(
     cohort = study.with_constants(cohort, constants)
     count = len(cohort.labels)
     schedule = study.rows(cohort, np.repeat(np.arange(count), len(times)), np.tile(times, count), doses)
-    curves = Curves.solve(predictor, schedule, unit_values(hierarchy, draws, cohort, groups))
+    curves = Solution.solve(integrator, schedule, unit_values(hierarchy, draws, cohort, groups))
     axes = {"unit": pd.Index(cohort.shown), "time": times, "name": list(curves.kinds)}
     if as_draws:
         import xarray as xr
@@ -121,7 +121,7 @@ def trajectories(
 
 
 def plot_units(
-    predictor: Predictor,
+    integrator: Integrator,
     responses: Sequence[Response],
     draws: Draws,
     units: Sequence[Any] | None,
@@ -132,7 +132,7 @@ def plot_units(
     """Fitted units' curves over their data. With no `prob`, there are no bands."""
     from ..plots.trajectories import Panel, plot_panels
 
-    hierarchy, system = predictor.target.hierarchy, predictor.target.program.system
+    hierarchy, system = integrator.target.hierarchy, integrator.target.program.system
     study = hierarchy.study
     shown = list(system.states if states is True else [states] if isinstance(states, str) else states or ())
     for name in set(shown) - set(system.quantities):
@@ -148,7 +148,7 @@ def plot_units(
     times = _grid(fitted, at)
     theta = unit_values(hierarchy, thinned(draws, _PLOTTED_SAMPLES), study.cohort.take(at))
     bands = (
-        Curves.solve(predictor, fitted.on_grid(at, times), theta)
+        Solution.solve(integrator, fitted.on_grid(at, times), theta)
         .bands(prob or 0.5)
         .reshape(5, *times.shape, -1)
     )

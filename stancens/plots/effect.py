@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from ..arrays import Floats, Integers
 from ..censoring import MISSING, Censored
 from ..errors import DataError, ModelError
-from ..results.cases import Cases
-from ..results.estimates import Report
-from ..results.predictors import Predictor, population_predictors, spell, typical_row
-from ..results.questions import Question
+from ..results.answers.cases import Cases
+from ..results.answers.covariates import Covariate, population_predictors, spell, typical_row
+from ..results.answers.estimates import Report
+from ..results.answers.questions import Question
 from .style import COLOURS, add_legend, draw_band, draw_outcomes, log_axis, panels, plain, short_labels
 
 _POINTS, _MOST_ROWS, _MOST_LEVELS = 120, 4000, 40
@@ -41,7 +41,7 @@ def plot_effect(
         quantity, arguments = ("median", arguments) if tau == 0.5 else ("quantile", {"q": tau, **arguments})
     if any(np.ndim(value) for value in arguments.values()):
         raise ModelError(f"plot_effect takes a single value of {', '.join(arguments)}.")
-    along = Predictor.of(cases, column)
+    along = Covariate.of(cases, column)
     levels = along.levels if along.is_categorical else None
     if levels and len(levels) > _MOST_LEVELS:
         raise DataError(f"{column!r} has {len(levels):,} levels, and {_MOST_LEVELS} can be shown.")
@@ -105,15 +105,15 @@ def _series(cases: Cases, by: str | None, column: str) -> tuple[dict[str, Any], 
         return {"": None}, None
     if by == column:
         raise ModelError(f"by= must be another predictor than {column!r}.")
-    predictor = Predictor.of(cases, by)
-    if predictor.levels is None or not predictor.is_categorical:
-        values = np.unique(np.quantile(predictor.values, [0.1, 0.5, 0.9]))
+    covariate = Covariate.of(cases, by)
+    if covariate.levels is None or not covariate.is_categorical:
+        values = np.unique(np.quantile(covariate.values, [0.1, 0.5, 0.9]))
         digits = next(k for k in range(3, 18) if len({f"{v:.{k}g}" for v in values}) == len(values))
         return {f"{by} = {spell(float(f'{v:.{digits}g}'))}": v for v in values}, None
-    if len(predictor.levels) > len(COLOURS):
-        raise DataError(f"{by!r} has {len(predictor.levels):,} levels, and by= can show {len(COLOURS)}.")
-    membership = pd.Index(predictor.levels).get_indexer(predictor.values.to_numpy())
-    return {f"{by} = {spell(level)}": level for level in predictor.levels}, membership
+    if len(covariate.levels) > len(COLOURS):
+        raise DataError(f"{by!r} has {len(covariate.levels):,} levels, and by= can show {len(COLOURS)}.")
+    membership = pd.Index(covariate.levels).get_indexer(covariate.values.to_numpy())
+    return {f"{by} = {spell(level)}": level for level in covariate.levels}, membership
 
 
 def _draw_points(ax: Axes, x: Floats, table: pd.DataFrame, colour: str, label: str) -> None:

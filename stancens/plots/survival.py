@@ -11,9 +11,9 @@ from ..arrays import Floats
 from ..censoring import INTERVAL, LEFT, MISSING, RIGHT, Censored, Observed
 from ..checks.nonparametric import SurvivalCurve, nonparametric_survival
 from ..errors import DataError
-from ..results.cases import Cases
-from ..results.curves import expected_survival
-from ..results.predictors import spell
+from ..results.answers.cases import Cases
+from ..results.answers.covariates import spell
+from ..results.answers.curves import expected_survival
 from .style import (
     COLOURS,
     DATA_COLOUR,

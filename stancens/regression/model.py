@@ -25,10 +25,10 @@ from ..parallel import single_threaded_blas
 from ..priors import Prior, PriorChoice, prior_from_dict
 from ..results.model import Response, RowParameters
 from .effects import GroupEffect
-from .hierarchical_inference import HierarchicalInference
+from .fitting import training
+from .fitting.hierarchical import HierarchicalInference
+from .fitting.plain import PlainInference
 from .identification import warn_if_unidentified
-from .inference import Inference
-from .network import training
 from .parameters import Parameters
 from .program import Program
 from .quantile.program import QuantileProgram, refuse_unsupported
@@ -252,7 +252,7 @@ class Regression:
         retrain = any(held_out is not None or network.trained is None for network in networks)
         if retrain:
             program = training.train(program, observed, scale, options)
-        inference = HierarchicalInference if self._parameters.effects else Inference
+        inference = HierarchicalInference if self._parameters.effects else PlainInference
         posterior = program.finished(inference(program, observed, scale, options).run(), observed)
         if retrain:
             posterior = training.carrying(posterior, program)

@@ -24,7 +24,7 @@ _BLOCK_CELLS = 250_000
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class Pointwise:
     """One response's rows under some draws. Tables have the shape (sample, row)."""
 
     observed: Observed
@@ -58,7 +58,7 @@ class Likelihood:
 
 def likelihoods(
     model: Model, draws: Draws, data: pd.DataFrame | None = None, groups: str = "known"
-) -> list[Likelihood]:
+) -> list[Pointwise]:
     """One for each response, on the fitted rows or on new rows that hold the outcome."""
     data = None if data is None else as_frame(data)
     parts = []
@@ -73,7 +73,7 @@ def likelihoods(
                 weights=response.weights,
             )
         parameters = model.row_parameters(draws, data, number, groups)
-        parts.append(Likelihood(observed, response.family, parameters, draws.size))
+        parts.append(Pointwise(observed, response.family, parameters, draws.size))
     return parts
 
 
@@ -83,11 +83,11 @@ def split_by_response(mask: Mask, responses: int) -> list[Integers]:
 
 
 def reduce_log_lik(
-    parts: Sequence[Likelihood], rows: Sequence[Integers], reduce: Callable[[Floats, Floats], Floats]
+    parts: Sequence[Pointwise], rows: Sequence[Integers], reduce: Callable[[Floats, Floats], Floats]
 ) -> Floats:
     """`reduce(log_lik, weights)` over blocks of shape (row, sample), joined along the last axis."""
 
-    def of_response(part: Likelihood, chosen: Integers) -> list[Floats]:
+    def of_response(part: Pointwise, chosen: Integers) -> list[Floats]:
         def of_block(block: slice) -> Floats:
             return reduce(part.log_lik(chosen[block]).T.copy(), part.observed.weights[chosen[block]])
 
@@ -98,7 +98,7 @@ def reduce_log_lik(
     )
 
 
-def log_lik_table(parts: Sequence[Likelihood], rows: Sequence[Integers]) -> Floats:
+def log_lik_table(parts: Sequence[Pointwise], rows: Sequence[Integers]) -> Floats:
     """The given rows of each response, end to end: shape (sample, observation)."""
     shape = (parts[0].samples, sum(map(len, rows)))
     require_memory(
@@ -108,7 +108,7 @@ def log_lik_table(parts: Sequence[Likelihood], rows: Sequence[Integers]) -> Floa
     )
     table = np.empty(shape)
 
-    def fill(part: Likelihood, chosen: Integers, columns: Floats) -> None:
+    def fill(part: Pointwise, chosen: Integers, columns: Floats) -> None:
         part.in_blocks(lambda block: np.copyto(columns[:, block], part.log_lik(chosen[block])), len(chosen))
 
     ends = np.cumsum([len(chosen) for chosen in rows])

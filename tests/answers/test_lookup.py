@@ -6,7 +6,7 @@ import pytest
 
 import stancens as sc
 from stancens.families import FAMILIES
-from stancens.results import lookup
+from stancens.results.answers import lookup
 
 VALUES = {
     "Intercept": [0.2, 0.5],

@@ -9,7 +9,7 @@ from regression_data import every_kind
 
 import stancens as sc
 from stancens.engine.options import FitOptions
-from stancens.regression.network import training
+from stancens.regression.fitting import training
 from stancens.regression.network.ensemble import Ensemble, weight_sds
 
 FORMULA = "survival(time, event) ~ mlp(a, b, c)"

@@ -81,7 +81,7 @@ def rows(times, units=(1,), **columns):
 
 def at(model, **values):
     """A fit whose one draw is the given values, with the guesses and fresh effects for the others."""
-    hierarchy = model.predictor.target.hierarchy
+    hierarchy = model.integrator.target.hierarchy
     population, given = read_values(hierarchy, values, hierarchy.guess())
     effects = draw_units(hierarchy, population[None], np.random.default_rng(0), given)
     draws = hierarchy.draws(population[None, None], *(array[None] for array in effects))

@@ -85,7 +85,7 @@ def test_the_centred_density_is_scipys(model):
 
 @pytest.mark.parametrize("form", ["whitened", "non-centred"])
 def test_every_form_is_the_same_posterior_however_poor_the_pilot(model, form):
-    target, rng = model.predictor.target, np.random.default_rng(2)
+    target, rng = model.integrator.target, np.random.default_rng(2)
     coordinates, solver = target.around(target.hierarchy.guess()), Solver("ckrk", 1e-6, 1e-6, 100)
     if form == "whitened":
         roots = rng.normal(0, 2, (UNITS, 5, 5))

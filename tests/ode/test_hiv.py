@@ -10,7 +10,7 @@ from ode.models import QUIET, at, curve, hiv, log_density
 from scipy import stats
 
 import stancens as sc
-from stancens.ode import program
+from stancens.ode.equations import program
 
 DAYS = np.arange(3.0, 61, 3)
 RANDOM = list(hiv.MEDIANS)

@@ -9,7 +9,7 @@ from ode.models import decay, rows
 
 import stancens as sc
 from stancens.engine.toolchain import ensure_toolchain
-from stancens.ode import program
+from stancens.ode.equations import program
 
 DATA = rows([1, 2], units="ab", kg=[60, 60, 70, 70])
 

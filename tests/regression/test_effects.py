@@ -9,7 +9,7 @@ from scipy import special, stats
 import stancens as sc
 from stancens.engine.options import FitOptions
 from stancens.engine.runner import open_runner
-from stancens.regression.hierarchical_inference import HierarchicalInference
+from stancens.regression.fitting.hierarchical import HierarchicalInference
 
 QUIET = {"seed": 1, "progress": False}
 EVERY_TERM = "s(z) + horseshoe(x + arm + x:z) + (1 | batch) + (1 + x | site)"

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import stancens as sc
-from stancens.results import fit_file
+from stancens.results.saving import fit_file
 
 FOLDER = Path(__file__).parent
 NEW = pd.DataFrame({"dose (mg)": [1.5, 3.0], "arm": ["placebo", "é"]})

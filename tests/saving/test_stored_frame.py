@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import stancens as sc
-from stancens.results.stored_frame import decode_frame, encode_frame
+from stancens.results.saving.stored_frame import decode_frame, encode_frame
 
 VALUES = {
     "float": [0.1, np.nan, np.inf],

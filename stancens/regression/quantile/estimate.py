@@ -48,7 +48,7 @@ class Spread:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class QuantileFit:
     """A fit of the quantile `mu`, in which each row counts by its frequency weight times `use`."""
 
     tau: float
@@ -57,7 +57,7 @@ class Estimate:
     use: Floats
 
     @classmethod
-    def fit(cls, tau: float, spread: Spread, design: Floats, trim: bool) -> "Estimate":
+    def fit(cls, tau: float, spread: Spread, design: Floats, trim: bool) -> "QuantileFit":
         """With `trim`, rows whose quantile is beyond their limits are left out, as in Powell's estimator."""
         rough = cls(tau, spread, spread.ruler.location, np.ones(len(design)))
         estimate = replace(rough, mu=rough.mu + rough._residual_quantiles[1] * spread.ruler.scale)

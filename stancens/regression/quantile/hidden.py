@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from ...arrays import Floats
 from ...censoring import describe_rows
 from .algebra import eigen_relative, gram, leverage
-from .estimate import Estimate
+from .estimate import QuantileFit
 
 _MOST_ROWS_BEYOND = 0.5
 _FEWEST_PAST = 3
@@ -15,7 +15,7 @@ _FEWEST_PAST = 3
 _MOST_UNSEEN = 0.98
 
 
-def hidden(estimate: Estimate, design: Floats, index: pd.Index) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def hidden(estimate: QuantileFit, design: Floats, index: pd.Index) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Problems and notes for the diagnostics."""
     bounds, tau, mu = estimate.spread.bounds, estimate.tau, estimate.mu
 

@@ -5,13 +5,13 @@ import numpy as np
 from ...arrays import Floats
 from .algebra import eigen_relative, gram, leverage
 from .bounds import Bounds
-from .estimate import Estimate
+from .estimate import QuantileFit
 
 # The estimating equation's slope, as a share of the loss's curvature, is noisy and so is kept within these.
 _SLOPE_SHARES = (0.2, 1.25)
 
 
-def sandwich(estimate: Estimate, design: Floats) -> tuple[Floats, Floats]:
+def sandwich(estimate: QuantileFit, design: Floats) -> tuple[Floats, Floats]:
     """The loss's expected curvature in the coefficients of `design`, and the covariance of their estimate."""
     tau, histogram, frequencies = estimate.tau, estimate.spread.histogram, estimate.spread.bounds.weights
     used, shares = design * estimate.use[:, None], leverage(design, estimate.use, frequencies)
@@ -41,7 +41,7 @@ def _coarseness(bounds: Bounds) -> float:
     return np.sqrt(1 - bounds.weights @ (bounds.lower == bounds.upper) / closed) if closed else 1.0
 
 
-def _density(estimate: Estimate, design: Floats, shares: Floats) -> Floats:
+def _density(estimate: QuantileFit, design: Floats, shares: Floats) -> Floats:
     """A kernel estimate at each row's quantile, drawn towards the ruler's where rows are few."""
     sparsity, window = estimate.sparsity, estimate.window
     kernel = -estimate.blurred(window * sparsity / np.sqrt(3)).derivatives(estimate.mu)[1]
@@ -52,7 +52,7 @@ def _density(estimate: Estimate, design: Floats, shares: Floats) -> Floats:
     return (1 - pull) * kernel + pull * usual
 
 
-def _imputation(estimate: Estimate, used: Floats, response: Floats, move: Floats) -> Floats:
+def _imputation(estimate: QuantileFit, used: Floats, response: Floats, move: Floats) -> Floats:
     """What each row adds to the estimating equation through the histogram, if that and mu both move."""
     bounds, ruler, histogram = estimate.spread.bounds, estimate.spread.ruler, estimate.spread.histogram
     lower, upper, mu = (ruler.position(x) for x in (bounds.lower - move, bounds.upper - move, estimate.mu))

@@ -9,7 +9,7 @@ from ...censoring import Observed
 from ...families.quantile import QuantileFamily
 from .algebra import eigen_relative, totals, whitened
 from .bounds import Bounds
-from .estimate import Estimate, Spread
+from .estimate import QuantileFit, Spread
 from .hidden import hidden
 from .loss import CheckLoss
 from .ruler import Ruler, features_of
@@ -47,7 +47,7 @@ class Working:
         offset: Floats,
         around: Floats | None = None,
     ) -> "Working":
-        """Estimate the quantile as `offset + around + design @ coefficients`, and build the loss there.
+        """QuantileFit the quantile as `offset + around + design @ coefficients`, and build the loss there.
 
         Args:
             family: The quantile and the scale.
@@ -64,10 +64,10 @@ class Working:
         columns = whitened(design[rows], weights)
         features = features_of(design[rows] if around is None else np.c_[design, around][rows], weights)
         ruler, trim = Ruler.fit(bounds, columns, features), around is None
-        first = Estimate.fit(family.tau, Spread.of(bounds, ruler, features), columns, trim)
+        first = QuantileFit.fit(family.tau, Spread.of(bounds, ruler, features), columns, trim)
         # Once the rows' quantiles line up on the ruler, the histogram is sharpest where it matters.
         spread = Spread.of(bounds, ruler.aligned(first.mu, first.weights), features)
-        estimate = Estimate.fit(family.tau, spread, columns, trim)
+        estimate = QuantileFit.fit(family.tau, spread, columns, trim)
 
         curvature, covariance = sandwich(estimate, columns)
         rate = np.exp(-np.log(eigen_relative(covariance, np.linalg.inv(curvature))[0]).mean())
@@ -89,7 +89,7 @@ class Working:
         )
 
 
-def _merged(estimate: Estimate) -> CheckLoss:
+def _merged(estimate: QuantileFit) -> CheckLoss:
     """The same loss near the fit, from fewer pieces: further off, cells are pooled by twos, fours..."""
     loss, spread = estimate.loss, estimate.spread
     own_cell = np.searchsorted(spread.histogram.edges, spread.ruler.position(estimate.mu)) - 1

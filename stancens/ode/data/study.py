@@ -1,0 +1,161 @@
+"""The data as the model sees them: units with their constants, covariates, groups and doses."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Floats, Integers
+from ...censoring import column, numbers
+from ...censoring.frames import refuse_rows
+from ...errors import DataError, ModelError, suggest
+from ...formulas import Design
+from ..declarations import finite_number
+from ..equations.system import System
+from .doses import Doses
+from .schedule import Schedule
+from .units import Units, label_text
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """Some units, fitted or not. Every field has an entry for each.
+
+    Attributes:
+        labels: Their labels as text; None for a unit that stands for no one in particular.
+        shown: What to call them in results.
+        X: The design matrices of all parameters with a population value, side by side.
+        groups: Their groups' labels; None where there is none.
+    """
+
+    labels: tuple[str | None, ...]
+    shown: tuple[Any, ...]
+    X: Floats
+    groups: tuple[str | None, ...]
+    constants: Floats
+
+    def take(self, at: list[int]) -> "Cohort":
+        labels, shown, groups = (tuple(f[u] for u in at) for f in (self.labels, self.shown, self.groups))
+        return Cohort(labels, shown, self.X[at], groups, self.constants[at])
+
+
+class Study:
+    """Reads the fitted rows, and then any others in the same way.
+
+    Attributes:
+        designs: The covariates of each parameter that has a population value.
+        cohort: The fitted units.
+        schedule: The fitted rows.
+    """
+
+    def __init__(
+        self,
+        system: System,
+        frame: pd.DataFrame,
+        unit: str | None,
+        time: str,
+        t0: float,
+        doses: Any,
+        build_design: Callable[[str, pd.DataFrame], Design],
+    ) -> None:
+        self.unit, self.time, self.t0, self._system = unit, time, finite_number(t0, "t0"), system
+        self.units = Units.read(column(frame, unit) if unit is not None else pd.Series(1, frame.index))
+        self.index, self.group = frame.index, _group_column(system)
+        self.groups = None if self.group is None else self._groups(frame, self.units, self.group)
+        rows = self.units.first_rows(frame)
+        self.designs = {name: build_design(p.formula or "1", rows) for name, p in system.pooled.items()}
+        if not isinstance(doses, Doses):
+            doses = self.read_doses(doses, self.units.labels)
+        self.doses = doses
+        self.cohort, of_row = self.read(frame)
+        self.schedule = self.rows(self.cohort, of_row, self.times(frame))
+
+    @property
+    def unit_level_columns(self) -> tuple[str, ...]:
+        """The columns of constants and covariates."""
+        constants = [p.value for p in self._system.constants.values() if isinstance(p.value, str)]
+        return tuple(dict.fromkeys([*constants, *(c for d in self.designs.values() for c in d.columns)]))
+
+    def read(self, frame: pd.DataFrame, labelled: bool = True) -> tuple[Cohort, Integers]:
+        """The units in some rows, and each row's unit. Unless `labelled`, the unit column may be absent."""
+        named = self.unit is not None and (labelled or self.unit in frame)
+        table = pd.DataFrame({name: column(frame, name) for name in self.unit_level_columns}, frame.index)
+        if self.unit is not None and named:
+            units = Units.read(column(frame, self.unit))
+        elif len(table.columns):
+            units = Units.read(table.groupby(list(table), dropna=False, sort=False, observed=True).ngroup())
+        else:
+            units = Units.read(pd.Series(1, frame.index))
+        for name in (name for design in self.designs.values() for name in design.columns):
+            units.check_constant(table[name], name)
+        rows = units.first_rows(table)
+        matrices = [design.matrix(rows) for design in self.designs.values()]
+        constants = [
+            units.numbers(table, p.value) if isinstance(p.value, str) else np.full(len(units), p.value)
+            for p in self._system.constants.values()
+        ]
+        groups: tuple[str | None, ...] = (None,) * len(units)
+        if self.group is not None and self.group in frame:
+            found = self._groups(frame, units, self.group)
+            groups = tuple(found.labels[g] for g in found.of_row)
+        unnamed = self.units.labels[0] if self.unit is None else None
+        labels = units.labels if named else (unnamed,) * len(units)
+        nothing = np.empty((len(units), 0))
+        X, values = np.hstack([nothing, *matrices]), np.column_stack([nothing, *constants])
+        return Cohort(labels, units.values, X, groups, values), units.of_row
+
+    def typical(self, shown: str) -> Cohort:
+        """One unit with the fitted units' mean covariates and median constants."""
+        X, constants = self.cohort.X.mean(axis=0), np.median(self.cohort.constants, axis=0)
+        return Cohort((None,), (shown,), X[None], (None,), constants[None])
+
+    def with_constants(self, cohort: Cohort, given: Mapping[str, Any]) -> Cohort:
+        """The units under other constants: for each, a number or a dict by unit."""
+        names, constants = list(self._system.constants), cohort.constants.copy()
+        shown = [label_text(label) for label in cohort.shown]
+        for name, value in given.items():
+            if name not in names:
+                raise ModelError(f"constants: the model has no Constant {name!r}. {suggest(name, names)}")
+            for label, number in (
+                value.items() if hasattr(value, "items") else dict.fromkeys(shown, value).items()
+            ):
+                if label_text(label) not in shown:
+                    raise DataError(f"constants: there is no unit {label!r} here. {suggest(label, shown)}")
+                constants[shown.index(label_text(label)), names.index(name)] = finite_number(number, name)
+        return replace(cohort, constants=constants)
+
+    def times(self, frame: pd.DataFrame) -> Floats:
+        times = numbers(column(frame, self.time), self.time)
+        problem = f"The time {self.time!r} is"
+        refuse_rows(frame.index, ~np.isfinite(times), f"{problem} missing or infinite", "Fill it in.")
+        remedy = "Set t0 to the time at which the initial values hold; it may be negative."
+        refuse_rows(frame.index, times < self.t0, f"{problem} before t0 = {self.t0:g}", remedy)
+        return times
+
+    def read_doses(self, given: Any, labels: tuple[str, ...]) -> Doses:
+        return Doses.read(
+            given, self.unit, self.time, list(self._system.initial), dict.fromkeys(labels), self.t0
+        )
+
+    def rows(self, cohort: Cohort, unit: Integers, times: Floats, doses: Any = None) -> Schedule:
+        """Rows of a cohort's units, under the fitted doses or under others."""
+        if doses is None:
+            tables = [self.doses.of(label) for label in cohort.labels]
+        else:
+            shown = tuple(map(label_text, cohort.shown))
+            tables = list(map(self.read_doses(doses, shown + self.units.labels).of, shown))
+        return Schedule(unit, times, self.t0, cohort.constants, tables)
+
+    @staticmethod
+    def _groups(frame: pd.DataFrame, units: Units, name: str) -> Units:
+        units.check_constant(column(frame, name), name)
+        return Units.read(units.first_rows(frame[[name]])[name])
+
+
+def _group_column(system: System) -> str | None:
+    columns = list(dict.fromkeys(p.group for p in system.pooled.values() if p.group is not None))
+    if len(columns) > 1:
+        raise ModelError(f"A model has one grouping level above its units, but these name {columns}.")
+    return columns[0] if columns else None

@@ -1,0 +1,1 @@
+"""From the user's equations to a checked Stan program."""

@@ -1,0 +1,1 @@
+"""From an ODE model's target to a posterior."""

@@ -1,0 +1,80 @@
+"""Solving a model under its draws, accurately and with a second try wherever the solver gives up."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Floats
+from ..censoring import Censored
+from ..engine.options import FitOptions, available_cores
+from ..engine.posterior import Draws
+from ..errors import ConvergenceWarning, ModelError, warn
+from ..memory import require_memory
+from .accuracy import careful_solver
+from .data.schedule import Schedule
+from .effects import unit_values
+from .solving import Solver, failures, family_values, solve, width
+from .target import Target
+
+_SAMPLES_TO_CHOOSE_SOLVER = 12
+_PATIENT_STEPS = 100_000
+# With no sensitivities to carry, following a state far towards 0 costs little.
+_DEEPER = 1e-5
+
+
+@dataclass(frozen=True)
+class Integrator:
+    """A model's target with the user's choice of solver."""
+
+    target: Target
+    choice: Solver
+
+    def solve(
+        self,
+        schedule: Schedule,
+        theta: Floats,
+        *kept: str,
+        outcomes: list[Censored] | None = None,
+        cores: int | None = None,
+    ) -> dict[str, Floats]:
+        """As `solving.solve`. Samples that cannot be solved are NaN, with a warning."""
+        program, cores = self.target.program, cores or available_cores()
+        program.compile(FitOptions())
+        size = 16 * len(theta) * width(program.system, schedule)
+        require_memory(size, "Solving under every draw", "Ask for fewer times, units or draws.")
+        some = theta[:: max(1, len(theta) // _SAMPLES_TO_CHOOSE_SOLVER)]
+        solver = careful_solver(program, schedule, some, self.choice)
+        solver = replace(solver, atol=self.choice.atol or _DEEPER * (solver.atol or 1))
+        results = solve(program, schedule, theta, solver, kept, outcomes, cores)
+        if (failed := failures(results[kept[0]])).any():
+            solver = replace(
+                solver, method=program.methods[-1], max_steps=self.choice.max_steps or _PATIENT_STEPS
+            )
+            for name, array in solve(program, schedule, theta[failed], solver, kept, outcomes, cores).items():
+                results[name][failed] = array
+        if (failed := failures(results[kept[0]])).all():
+            raise ModelError(
+                f"The equations cannot be solved at these values ({solver}). Check for a division by zero "
+                "or a state that grows without limit, or raise max_steps."
+            )
+        if failed.any():
+            warn(
+                f"The equations could not be solved under {failed.sum():,} of {len(failed):,} draws, whose "
+                "predictions are NaN. Narrower priors would rule out such values.",
+                ConvergenceWarning,
+            )
+        return results
+
+    def with_rows(self, draws: Draws, options: FitOptions) -> Draws:
+        """The draws with the fitted rows' family parameters, so that checks and LOO need no solver."""
+        hierarchy, system = self.target.hierarchy, self.target.program.system
+        theta = unit_values(hierarchy, draws, hierarchy.study.cohort)
+        family = self.solve(hierarchy.study.schedule, theta, "family", cores=options.cores)["family"]
+        hidden = dict(draws.hidden)
+        for o in range(len(system.outcomes)):
+            for name, values in family_values(system, family, o).items():
+                same_in_all_rows = np.array_equal(values[:, 1:], values[:, :-1], equal_nan=True)
+                hidden[f"{name}_{o}"] = (
+                    (values[:, :1] if same_in_all_rows else values).reshape(*draws.shape, -1).copy()
+                )
+        return replace(draws, hidden=hidden)

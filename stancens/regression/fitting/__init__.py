@@ -1,0 +1,1 @@
+"""From a regression's program and rows to a posterior."""

@@ -1,0 +1,140 @@
+"""Fitting a regression that has group effects, splines or a horseshoe."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Floats
+from ...censoring import Observed
+from ...engine.approximations import or_nuts, run_pathfinder
+from ...engine.nuts import Start, run_nuts
+from ...engine.options import FitOptions
+from ...engine.posterior import Draws, Posterior
+from ...engine.runner import StanOutput, open_runner
+from ...errors import ModelError
+from .. import hierarchy
+from ..effects import Effect, GroupEffect
+from ..hierarchy import EffectTuning
+from ..pilot import Estimate
+from ..predictor import Predictor
+from ..program import Program
+from ..scale import OutcomeScale
+from ..starts import least_squares
+
+_SHORT_WARMUP, _WARMUP = 100, 350
+# With fewer groups than this that the data tell apart, the posterior of their sd is far from normal.
+_ENOUGH_GROUPS = 15
+
+
+def refuse_joint_mode(program: Program, options: FitOptions) -> None:
+    if options.method in ("map", "laplace"):
+        raise ModelError(
+            f"method={options.method!r} starts from the joint mode, which says nothing about "
+            f"{program.parameters.effects[0].scale_names[0]!r}: the density is highest where that is zero. "
+            "Use method='nuts'."
+        )
+
+
+class HierarchicalInference:
+    """One fit of one model."""
+
+    def __init__(
+        self, program: Program, observed: Observed, scale: OutcomeScale, options: FitOptions
+    ) -> None:
+        self._program, self._observed, self._options = program, observed, options
+        self._parameters = program.parameters
+        refuse_joint_mode(program, options)
+        self._rng = np.random.default_rng(options.seed)
+        self._estimates = program.pilot(observed, least_squares(program, scale))
+        self._tunings = {
+            e.component.parameter: e.system.tuning(e.point) for e in self._estimates if e.effects
+        }
+
+    def run(self) -> Posterior:
+        data = self._program.data(self._observed, self._tunings) | {"with_log_lik": 0}
+        inits = [self._init(given) for given in self._options.chain_inits]
+        start = Start(inits, self._variances(), short_warmup=0, full_warmup=_WARMUP, adapt_delta=0.95)
+        if self._is_nearly_normal():
+            start = replace(start, short_warmup=_SHORT_WARMUP, adapt_delta=0.7)
+        with open_runner(self._program.code, data, self._options) as runner:
+            if self._options.method == "nuts":
+                return run_nuts(runner, start, self._to_draws)
+            attempt = run_pathfinder(runner, inits, self._to_draws)
+            return or_nuts(attempt, "pathfinder", lambda: run_nuts(runner, start, self._to_draws))
+
+    def _tuned_effects(self, estimate: Estimate) -> list[tuple[Effect, EffectTuning]]:
+        tuning = self._tunings.get(estimate.component.parameter)
+        return list(zip(estimate.effects, tuning.effects, strict=True)) if tuning else []
+
+    def _is_nearly_normal(self) -> bool:
+        """With many groups that the data tell apart, and a plain likelihood, the pilot's metric will do."""
+        pairs = [pair for estimate in self._estimates for pair in self._tuned_effects(estimate)]
+        plain = set(self._program.family.parameters) <= {"mu", "sigma"} and not self._program.truncated
+        return plain and all(
+            isinstance(e, GroupEffect) and _known_units(tuned).min() > max(_ENOUGH_GROUPS, e.units / 3)
+            for e, tuned in pairs
+        )
+
+    def _variances(self) -> Floats:
+        """Rough posterior variances of Stan's unconstrained parameters, in Stan's order."""
+        parts = []
+        for estimate in self._estimates:
+            fixed = np.diag(estimate.system.fixed_covariance)
+            parts.append(np.ones_like(fixed) if estimate.effects else fixed)
+            for effect, tuned in self._tuned_effects(estimate):
+                log_sd = 1 / (1 + 2 * _known_units(tuned))
+                correlations = np.full(effect.width * (effect.width - 1) // 2, 2 * log_sd.max())
+                local = np.ones_like(effect.stan_scales(tuned.covariance).get("local", ()))
+                parts += [log_sd, correlations, local, np.ones(effect.size)]
+        return np.concatenate(parts)
+
+    def _init(self, given: Mapping[str, float]) -> dict[str, Floats]:
+        """Twice as dispersed as the pilot's posterior."""
+        rng, parameters = self._rng, self._parameters
+        moves = [
+            2 * np.linalg.cholesky(e.system.fixed_covariance) @ rng.standard_normal(len(e.component.names))
+            for e in self._estimates
+        ]
+        point = np.concatenate(
+            [
+                e.point[: len(m)] + m / max(1, np.abs(m).max())
+                for e, m in zip(self._estimates, moves, strict=True)
+            ]
+        )
+        point = parameters.with_values(point, given)
+        values: dict[str, Floats] = {}
+        for estimate, (component, own) in zip(self._estimates, parameters.split(point), strict=True):
+            if not estimate.effects:
+                values |= component.to_stan(own)
+                continue
+            assert isinstance(component, Predictor)
+            tuning = self._tunings[component.parameter]
+            covariances = [self._init_covariance(*pair, given) for pair in self._tuned_effects(estimate)]
+            z = [rng.standard_normal(effect.size) for effect in estimate.effects]
+            values |= hierarchy.stan_parameters(
+                component, np.linalg.solve(tuning.root, own - tuning.centre), covariances, z
+            )
+        return values
+
+    def _init_covariance(self, effect: Effect, tuned: EffectTuning, given: Mapping[str, float]) -> Floats:
+        sds = np.sqrt(np.diag(tuned.covariance[0]))
+        dispersed = sds * np.exp(
+            self._rng.standard_normal(effect.width) * np.sqrt(2 / (2 + _known_units(tuned)))
+        )
+        factor = (
+            np.array([given.get(name, sd) for name, sd in zip(effect.scale_names, dispersed, strict=False)])
+            / sds
+        )
+        return tuned.covariance * factor * factor[:, None]
+
+    def _to_draws(self, output: StanOutput) -> Draws:
+        variables = output.variables
+        pooled = [(e.scales_from_stan(variables), variables[e.setting.key]) for e in self._parameters.effects]
+        return self._parameters.draws(self._parameters.from_stan(variables), pooled)
+
+
+def _known_units(tuned: EffectTuning) -> Floats:
+    """For each varying coefficient, about how many units the data tell apart."""
+    posterior = np.linalg.inv(tuned.H + np.linalg.inv(tuned.covariance))
+    return np.square(1 - np.einsum("jcc->jc", posterior) / np.einsum("jcc->jc", tuned.covariance)).sum(axis=0)

@@ -1,0 +1,135 @@
+"""The four ways of fitting a regression. All begin at the mode, which NumPy finds in milliseconds."""
+
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
+
+import numpy as np
+
+from ...arrays import Floats
+from ...censoring import Observed
+from ...engine.approximations import FEWEST_PROPOSALS, corrected, heavier_tailed, or_nuts, run_pathfinder
+from ...engine.importance import smoothed_weights
+from ...engine.newton import NO_MAXIMUM, Mode, find_mode, standard_errors
+from ...engine.nuts import NEARLY_NORMAL, Start, run_nuts
+from ...engine.options import FitOptions
+from ...engine.posterior import Diagnostics, Draws, Posterior
+from ...engine.runner import Runner, StanOutput, open_runner
+from ..program import Program
+from ..scalar import Scalar
+from ..scale import OutcomeScale
+from ..starts import starting_points
+
+_DRAWS_TO_CHECK = 400
+_SAME_MODE = 0.5  # posterior sds
+_NEGLIGIBLE_MODE = 15.0  # log density below the best
+
+
+class PlainInference:
+    """One fit of one model."""
+
+    def __init__(
+        self, program: Program, observed: Observed, scale: OutcomeScale, options: FitOptions
+    ) -> None:
+        self._program, self._observed, self._scale, self._options = program, observed, scale, options
+        self._parameters = program.parameters
+        self._density = program.log_posterior(observed, options.cores)
+        self._rng = np.random.default_rng(options.seed)
+
+    def run(self) -> Posterior:
+        method = self._options.method
+        if method == "nuts":
+            return self._nuts()
+        if method == "map":
+            return self._map()
+        return or_nuts(self._laplace() if method == "laplace" else self._pathfinder(), method, self._nuts)
+
+    def _nuts(self) -> Posterior:
+        mode, doubt, efficiency = self._modes[0], self._mode_doubt, 0.0
+        if doubt is None:
+            weights = smoothed_weights(self._propose(_DRAWS_TO_CHECK)[1])
+            efficiency = weights.ess / _DRAWS_TO_CHECK
+            # Among nearly equal weights, the shape of the tail is noise.
+            if (fault := weights.fault(least_share=0.1)) and efficiency < NEARLY_NORMAL:
+                doubt = f"a normal approximation fits the posterior poorly ({fault})"
+        covariance = mode.covariance if mode.found else np.eye(len(mode.point))
+        start = Start(self._inits(), covariance, doubt, normality=efficiency)
+        with self._open() as runner:
+            return run_nuts(runner, start, self._to_draws)
+
+    def _laplace(self) -> Posterior | str:
+        if self._mode_doubt:
+            return self._mode_doubt
+        count = max(self._options.chains * self._options.draws, FEWEST_PROPOSALS)
+        points, log_ratios = self._propose(count)
+        weights = smoothed_weights(log_ratios)
+        if weights.pareto_k > 0.45 or weights.ess < 0.85 * count:
+            # A skewed posterior has a tail that normal draws seldom reach, and weights cannot supply it.
+            points, log_proposal = heavier_tailed(points, weights, self._rng)
+            log_ratios = self._density(points) - log_proposal
+        return corrected(self._parameters.draws(points[None]), log_ratios, self._options)
+
+    def _pathfinder(self) -> Posterior | str:
+        if self._mode_doubt:
+            return self._mode_doubt
+        with self._open() as runner:
+            return run_pathfinder(runner, self._inits(width=10), self._to_draws)
+
+    def _map(self) -> Posterior:
+        mode, parameters = self._modes[0], self._parameters
+        log_scale = np.array(
+            [isinstance(c, Scalar) and c.positive for c in parameters.components for _ in c.names]
+        )
+        estimate, error = parameters.to_user(mode.point), np.full(len(mode.point), np.nan)
+        if mode.found:
+            error = standard_errors(parameters.to_user, mode.point, mode.root, step=1e-3)
+        hidden = {"standard_error": error[None, None], "log_scale": 1.0 * log_scale[None, None]}
+        problems = (f"The estimates are not reliable: {self._mode_doubt}. Give more informative priors.",)
+        diagnostics = Diagnostics("map", "Posterior mode", problems if self._mode_doubt else ())
+        return Posterior(Draws(parameters.names, estimate[None, None], hidden), diagnostics)
+
+    @cached_property
+    def _modes(self) -> list[Mode]:
+        """The distinct modes that dispersed searches find, best first."""
+        derivatives = partial(self._density.derivatives, jacobian=self._options.method != "map")
+        starts = starting_points(self._program, self._scale, self._rng)
+        starts += [
+            self._parameters.with_values(starts[0], values)
+            for values in self._options.chain_inits[:1]
+            if values
+        ]
+        ends = sorted((find_mode(derivatives, start) for start in starts), key=lambda end: -end.log_density)
+        best = ends[0]
+        rivals = [
+            end for end in ends[1:] if end.found and end.log_density > best.log_density - _NEGLIGIBLE_MODE
+        ]
+        return [best, *(end for end in rivals if best.distance(end.point) > _SAME_MODE)]
+
+    @property
+    def _mode_doubt(self) -> str | None:
+        if not self._modes[0].found:
+            return NO_MAXIMUM
+        return "the posterior has more than one mode" if len(self._modes) > 1 else None
+
+    def _propose(self, count: int) -> tuple[Floats, Floats]:
+        """Draws from the Laplace approximation, and their log importance ratios."""
+        mode = self._modes[0]
+        normal = self._rng.standard_normal((count, len(mode.point)))
+        points = mode.point + normal @ mode.root.T
+        return points, self._density(points) + np.square(normal).sum(axis=1) / 2
+
+    def _inits(self, width: float = 2) -> list[dict[str, Floats]]:
+        """Chains start `width` times as dispersed as the posterior, and take turns at its modes."""
+        inits = []
+        for chain, given in enumerate(self._options.chain_inits):
+            mode = self._modes[chain % len(self._modes)]
+            move = width * mode.root @ self._rng.standard_normal(len(mode.point))
+            point = mode.point + move / max(1, np.abs(move).max())  # a skewed posterior has a steep side
+            inits.append(self._parameters.to_stan(self._parameters.with_values(point, given)))
+        return inits
+
+    def _open(self) -> AbstractContextManager[Runner]:
+        data = self._program.data(self._observed) | {"with_log_lik": 0}
+        return open_runner(self._program.code, data, self._options)
+
+    def _to_draws(self, output: StanOutput) -> Draws:
+        return self._parameters.draws(self._parameters.from_stan(output.variables))

@@ -1,0 +1,1 @@
+"""Predictions, imputed values and effects, for rows and for populations."""

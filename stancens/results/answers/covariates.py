@@ -1,0 +1,118 @@
+"""How each data column acts on a model, found by changing it, so that any transform is seen through."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Floats
+from ...censoring import column
+from ...errors import DataError
+from ...formulas.columns import clean_like, clean_predictor
+from .cases import Cases
+
+_PROBE_DRAWS = 2
+_STEP = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Covariate:
+    """A column of the rows in question.
+
+    Attributes:
+        name: Its name.
+        values: Its values, as numbers, booleans or categories.
+        levels: The values to compare with the first. None if it has a slope.
+        nudged: For a slope, its values a small step away, and inside their range, where splines are defined.
+        moves: The family's parameters that it changes.
+    """
+
+    name: str
+    values: pd.Series
+    levels: list[Any] | None
+    nudged: Floats | None
+    moves: frozenset[str]
+
+    @classmethod
+    def of(cls, cases: Cases, name: str) -> "Covariate":
+        cases = cases.thinned(_PROBE_DRAWS)
+        cases.require_predictor(name)
+        fitted = clean_predictor(cases.model.data[name], name)
+        values = fitted if cases.data is None else clean_like(column(cases.data, name), name, fitted)
+        levels = fitted.drop_duplicates().sort_values().tolist()
+        if fitted.dtype.kind == "f" and len(levels) > 2:
+            x = values.to_numpy()
+            step = _step(x, fitted.to_numpy())
+            try:
+                full, half = (_changes(cases, cases.with_column(name, x + s)) for s in (step, step / 2))
+            except DataError:  # C(x): numbers that stand for categories
+                return cls._with_levels(cases, name, values, levels)
+            moves = frozenset(key for key in full if full[key].any())
+            if moves and all(_is_straight(full[key], half[key]) for key in moves):
+                return cls(name, values, None, x + step, moves)
+            levels = [levels[0], levels[-1]]  # a step, such as I(age > 60), has no slope to average
+        return cls._with_levels(cases, name, values, levels)
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether the model knows it at its levels alone."""
+        return self.levels is not None and bool(self.values.isin(self.levels).all())
+
+    @classmethod
+    def _with_levels(cls, cases: Cases, name: str, values: pd.Series, levels: list[Any]) -> "Covariate":
+        first = cases.with_column(name, levels[0])
+        changes = (_changes(first, cases.with_column(name, level)) for level in levels[1:])
+        moves = frozenset(key for change in changes for key in change if change[key].any())
+        return cls(name, values, levels, None, moves)
+
+
+def population_predictors(cases: Cases) -> list[str]:
+    """The predictors that are not labels of groups: those still needed once group effects are set to zero."""
+    cases = cases.thinned(1)
+    row = cases.model.data.iloc[:1]
+
+    def is_needed(name: str) -> bool:
+        try:
+            replace(cases, data=row.drop(columns=name), groups="population").parameters(slice(None))
+        except DataError:
+            return True
+        return False
+
+    return [name for name in cases.model.predictor_columns if is_needed(name)]
+
+
+def typical_row(cases: Cases) -> pd.DataFrame:
+    """One row with each column's weighted median, or its commonest category."""
+    frame, predictors = cases.frame.reset_index(drop=True), population_predictors(cases)
+    row = frame.iloc[:1].copy()
+    for name in frame:
+        values = clean_predictor(frame[name], name) if name in predictors else frame[name]
+        is_number = values.dtype.kind in "iuf"
+        counts = pd.Series(cases.weights).groupby(values, observed=True, sort=is_number).sum()
+        if len(counts):
+            row[name] = [(counts.cumsum() >= counts.sum() / 2 if is_number else counts).idxmax()]
+    return row
+
+
+def spell(level: Any) -> str:
+    """A level as a label."""
+    return str(level).removesuffix(".0") if isinstance(level, float) else str(level)
+
+
+def _step(x: Floats, fitted: Floats) -> Floats:
+    spread = fitted.std()
+    # Smaller near 0 where a logarithm may bend, but never lost to rounding.
+    scale = np.clip(x, _STEP * spread, spread) if fitted.min() > 0 else spread
+    step = np.maximum(_STEP * scale, 1e-10 * np.abs(x))
+    return np.where(x + step > fitted.max(), -step, step)
+
+
+def _changes(before: Cases, after: Cases) -> dict[str, Floats]:
+    first, second = before.parameters(slice(None)), after.parameters(slice(None))
+    return {name: second[name] - first[name] for name in first}
+
+
+def _is_straight(full: Floats, half: Floats) -> bool:
+    """Whether half a step makes half the change, as it does not across a jump."""
+    return bool(np.abs(full - 2 * half).max() < 0.75 * np.abs(full).max())
