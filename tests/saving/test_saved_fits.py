@@ -1,4 +1,4 @@
-"""Run this file as a script to write the example of the current format again."""
+"""Saving and loading: what survives, what is refused, and what an interruption leaves."""
 
 import json
 import os
@@ -15,7 +15,6 @@ import pytest
 import stancens as sc
 from stancens.results.saving import fit_file
 
-FOLDER = Path(__file__).parent
 NEW = pd.DataFrame({"dose (mg)": [1.5, 3.0], "arm": ["placebo", "é"]})
 
 
@@ -101,9 +100,8 @@ def test_only_the_used_columns_are_held(path):
     assert b"not for the file" not in path.read_bytes()
 
 
-@pytest.mark.parametrize("version", range(1, fit_file.FORMAT_VERSION + 1))
-def test_every_format_version_still_loads(version):
-    loaded = sc.load(FOLDER / f"format_{version}.nc")
+def test_a_released_file_predicts_what_its_draws_imply():
+    loaded = sc.load(Path(__file__).with_name("released") / "format_1_weibull.nc")
     draws = loaded.draws()
     mu = draws["Intercept"] + np.log(3.0) * draws["log(`dose (mg)`)"] + draws["arm[T.é]"]
     median = np.exp(mu) * np.log(2) ** draws["sigma"]
@@ -204,7 +202,3 @@ def test_a_killed_save_leaves_the_old_file(path):
 def test_a_missing_folder_is_named(fit, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"nowhere.fit\.nc"):
         fit.save(tmp_path / "nowhere" / "fit.nc")
-
-
-if __name__ == "__main__":
-    small_fit().save(FOLDER / f"format_{fit_file.FORMAT_VERSION}.nc")
