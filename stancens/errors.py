@@ -8,6 +8,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
+from numbers import Integral
 
 # Our own frames, and the standard library's decorators between them.
 _NOT_THE_USERS = (os.path.dirname(__file__) + os.sep, contextlib.__file__, functools.__file__)
@@ -72,3 +73,14 @@ def suggest(name: object, known: Iterable[object]) -> str:
     if nearest:
         return f"Did you mean {by_lower_case[nearest[0]]!r}?"
     return f"Choose from {', '.join(map(repr, names[:12]))}{', ...' if len(names) > 12 else '.'}"
+
+
+def no_such_parameter(name: object, known: Iterable[object]) -> DataError:
+    return DataError(f"The model has no parameter {name!r}. {suggest(name, known)}")
+
+
+def whole_number(value: object, name: str, least: int) -> int:
+    """The argument `name` as an int, or an error."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ModelError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)

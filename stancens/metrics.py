@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .arrays import Floats, Integers
+from .arrays import Floats, Integers, running_total
 from .censoring import EXACT, MISSING, Censored, check_weights, numbers, refuse_rows
-from .checks.npmle import running_total
 from .errors import DataError
 
 __all__ = ["censoring_rate", "concordance_index", "observed_mae"]

@@ -1,11 +1,12 @@
 """NumPy work on several cores."""
 
+import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ContextDecorator, ExitStack
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -13,9 +14,50 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Small enough that a block's temporary arrays stay in the processor's cache.
+BLOCK_CELLS = 250_000
+# Each thread holds some 30 MB of them.
+_MOST_THREADS = 16
+
+
+class SharedSetting(ContextDecorator):
+    """A setting of the whole process, made by the first thread to enter and undone by the last to leave."""
+
+    def __init__(self, make: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._make, self._made = make, ExitStack()
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._made.enter_context(self._make())
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._made.close()
+
+
 _controller = cache(ThreadpoolController)
-_lock, _limit = threading.Lock(), ExitStack()
-_users = 0
+# BLAS's threads spin after each small product, which starves our own threads and Stan's chains.
+single_threaded_blas = SharedSetting(lambda: _controller().limit(limits=1, user_api="blas"))
+
+
+def available_cores() -> int:
+    """The cores that this process may use, which on a cluster can be fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`function` of each block of a table, on all cores. Overflow is quiet: it gives the right infinities."""
+
+    def quietly(item: Item) -> Result:
+        with np.errstate(all="ignore"):
+            return function(item)
+
+    return map_in_threads(quietly, items, min(available_cores(), _MOST_THREADS))
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
@@ -24,7 +66,7 @@ def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item], th
     # temporaries go back to the system, and faulting them in again costs more than the arithmetic.
     np.empty(30 * 2**20, dtype=np.uint8)
     items = list(items)
-    with single_threaded_blas():
+    with single_threaded_blas:
         if min(threads, len(items)) < 2:
             return [function(item) for item in items]
         pool = ThreadPoolExecutor(threads)
@@ -32,23 +74,3 @@ def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item], th
             return list(pool.map(function, items))
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """BLAS's threads spin after each small product, which starves our own threads and Stan's chains.
-
-    The setting belongs to the whole process, so it is restored when the last user leaves.
-    """
-    global _users
-    with _lock:
-        if not _users:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _users += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _limit.close()

@@ -61,6 +61,11 @@ def column(frame: pd.DataFrame, name: str) -> pd.Series:
     return frame[name]
 
 
+def label_text(label: Any) -> str:
+    """A level or label as text. 7, 7.0 and "7" are the same."""
+    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label).strip()
+
+
 def describe_rows(index: pd.Index, mask: ArrayLike) -> str:
     """The rows where `mask` is true, by the user's labels: "row 3", or "rows 3, 7 and 12 more"."""
     positions = np.flatnonzero(np.asarray(mask))

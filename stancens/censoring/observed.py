@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..errors import DataError, DataWarning, ModelError, warn
 from .coercion import per_row
 from .frames import describe_rows, refuse_rows
@@ -34,7 +33,7 @@ class Observed:
     index: pd.Index
 
     @property
-    def counted(self) -> NDArray[np.bool_]:
+    def counted(self) -> Mask:
         """The rows that the likelihood counts: not missing, and with some weight."""
         return (self.outcome.code != MISSING) & (self.weights > 0)
 
@@ -68,16 +67,16 @@ def read_observed(
     Raises:
         DataError: If a row is impossible under the family or its window, or a weight is unusable.
     """
-    outcome, window = left_side.evaluate(frame), read_window(frame, truncation)
+    outcome, window = left_side.evaluate(frame), _read_window(frame, truncation)
     observed = Observed(left_side.name, outcome, window, _read_weights(frame, weights), frame.index)
     if positive:
         _check_positive(observed)
     if truncation is not None:
-        _check_inside_window(observed, _describe(truncation))
+        _check_inside_window(observed, f"truncation={describe_truncation(truncation)}")
     return observed
 
 
-def read_window(frame: pd.DataFrame, truncation: tuple[Any, Any] | None) -> Censored:
+def _read_window(frame: pd.DataFrame, truncation: tuple[Any, Any] | None) -> Censored:
     """Each row's truncation window, from a pair of column names, numbers or None."""
     pair = (None, None) if truncation is None else truncation
     if not isinstance(pair, tuple | list) or len(pair) != 2:
@@ -85,21 +84,20 @@ def read_window(frame: pd.DataFrame, truncation: tuple[Any, Any] | None) -> Cens
             "truncation= must be a (lower, upper) pair of column names, numbers or None, such as "
             f"('entry', None) for delayed entry, not {truncation!r}."
         )
-    ends = []
+    ends, window = [], f"The window truncation={describe_truncation(pair)}"
     for end, open_end in zip(pair, (-np.inf, np.inf), strict=True):
         ends.append(np.full(len(frame), open_end) if end is None else per_row(frame, end, "truncation"))
         remedy = f"Fill it in, with {open_end} where the row was not truncated."
-        refuse_rows(
-            frame.index, np.isnan(ends[-1]), f"The window {_describe(pair)} has a missing end", remedy
-        )
+        refuse_rows(frame.index, np.isnan(ends[-1]), f"{window} has a missing end", remedy)
     lower, upper = ends
     remedy = "Its lower end must be below its upper end."
-    refuse_rows(frame.index, lower >= upper, f"The window {_describe(pair)} is empty", remedy)
+    refuse_rows(frame.index, lower >= upper, f"{window} is empty", remedy)
     return Censored(lower, upper)
 
 
-def _describe(truncation: tuple[Any, Any]) -> str:
-    return f"truncation=({', '.join('...' if np.ndim(end) else repr(end) for end in truncation)})"
+def describe_truncation(truncation: tuple[Any, Any]) -> str:
+    """The pair as it was given, with any array left out."""
+    return f"({', '.join('...' if np.ndim(end) else repr(end) for end in truncation)})"
 
 
 def _read_weights(frame: pd.DataFrame, name: str | None) -> Floats:

@@ -106,6 +106,12 @@ class Censored:
         return np.where(self.code > RIGHT, np.nan, end)
 
     @property
+    def finite_ends(self) -> Floats:
+        """Every lower end that is not open, and then every upper one."""
+        ends = np.append(self.lower, self.upper)
+        return ends[np.isfinite(ends)]
+
+    @property
     def _limits(self) -> tuple[Any, Any]:
         return -np.inf if self.left is None else self.left, np.inf if self.right is None else self.right
 
@@ -147,6 +153,12 @@ class Censored:
 
     def __repr__(self) -> str:
         return f"Censored({self.describe()})"
+
+
+def recorded_value(lower: Floats, upper: Floats) -> Floats:
+    """One number for each set: its value, the limit at which it is censored, or its midpoint."""
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isinf(lower), upper, np.where(np.isinf(upper), lower, lower / 2 + upper / 2))
 
 
 def _one_per_row(given: dict[str, Any]) -> tuple[Floats, ...]:

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..arrays import Floats, Integers
-from ..censoring import EXACT, RIGHT, Observed
+from ..censoring import EXACT, RIGHT, Observed, recorded_value
 from ..engine.posterior import Posterior
 from ..errors import ModelError, StancensWarning, warn
 from ..memory import require_memory
@@ -24,7 +24,7 @@ from ..results.labelled import (
 )
 from ..results.log_lik import Pointwise, describe_observations, likelihoods, log_lik_table
 from ..results.model import Model
-from .recorders import observed_values, recorded_value, recorder
+from .recorders import observed_values, recorder
 
 _MOST_EXTRA_COPIES = 20_000
 _ROUNDING = 1e-12

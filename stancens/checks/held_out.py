@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Integers
+from ..arrays import Floats, Integers, Mask
 from ..engine.options import FitOptions
 from ..engine.posterior import Posterior
-from ..errors import ConvergenceWarning, DataError, ModelError, warn
+from ..errors import ConvergenceWarning, DataError, ModelError, warn, whole_number
 from ..results.grouping import Labels, row_labels
-from ..results.log_lik import Mask, Pointwise, likelihoods, reduce_log_lik, split_by_response
+from ..results.log_lik import Pointwise, likelihoods, reduce_log_lik, split_by_response
 from ..results.model import Model
 from .refits import run_fits
 from .score import Score, counted_observations, log_mean_exp, refuse_non_finite
@@ -93,8 +93,7 @@ def refit_without(
 
 def _folds(k: int, codes: Integers, clusters: Integers | None, rng: np.random.Generator) -> Integers:
     """Rows are dealt out kind by kind, so that every fold is censored alike; clusters are dealt whole."""
-    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 2:
-        raise ModelError(f"k must be a whole number of at least 2, not {k!r}.")
+    k = whole_number(k, "k", 2)
     if (len(codes) if clusters is None else clusters.max() + 1) < 2:
         raise DataError("Cross-validation needs at least two rows, or with by= two groups.")
     if clusters is not None:

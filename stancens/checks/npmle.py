@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Integers
+from ..arrays import Floats, Integers, running_total
 from ..errors import ConvergenceWarning, warn
 
 Spans = Integers
@@ -23,11 +23,6 @@ def masses(sets: Spans, windows: Spans, weights: Floats, cells: int) -> Floats:
     if (single | (sets[0] == 0)).all() and (windows[0] == 0).all():
         return _product_limit(cells - sets[1], single, cells - windows[1], weights, cells)[::-1]
     return _turnbull(_Runs(sets, weights, cells), _Runs(windows, weights, cells))
-
-
-def running_total(values: Any) -> Any:
-    """The sum of the first k values, for k from 0 to their number."""
-    return np.concatenate([[0], np.cumsum(values)])
 
 
 def _covering(first: Integers, stop: Integers, weights: Floats, cells: int) -> Floats:

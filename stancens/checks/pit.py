@@ -6,7 +6,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..engine.posterior import Posterior
 from ..errors import ConvergenceWarning, warn
-from ..results.log_lik import Pointwise, describe_observations, likelihoods, thin
+from ..results.log_lik import Pointwise, describe_observations, likelihoods
 from ..results.model import Model
 from .loo import LeaveOneOut
 from .pit_curves import against_uniform, averaged, probabilities
@@ -21,7 +21,7 @@ _FEWEST_TO_AVERAGE = 100
 def pit(model: Model, posterior: Posterior, loo: bool, by: Labels | None, prob: float, seed: int) -> Check:
     chosen, rng = subsets(model, by), np.random.default_rng([seed, 3])
     method = LeaveOneOut(posterior) if loo else None
-    parts = likelihoods(model, posterior.draws if loo else thin(posterior.draws, _DRAWS))
+    parts = likelihoods(model, posterior.draws if loo else posterior.draws.thinned(_DRAWS))
     observed = [part.observed for part in parts]
     below, inside, pareto_k = np.stack([_predictive(part, method) for part in parts], axis=1)
     refuse_non_finite(observed, np.isnan(below + inside).ravel()[counted_observations(observed)])

@@ -5,10 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Floats, Integers
+from ..arrays import Floats, Integers, running_total
 from ..censoring import EXACT
 from ..results.log_lik import Pointwise
-from .npmle import running_total
 from .subsets import Subset
 from .verdict import Curves
 

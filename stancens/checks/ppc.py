@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats, blocks
-from ..censoring import EXACT, LEFT, RIGHT, Censored, Observed
+from ..arrays import Floats, blocks, running_total
+from ..censoring import EXACT, LEFT, RIGHT, Censored, Observed, recorded_value
 from ..engine.posterior import Draws
-from ..results.log_lik import likelihoods, thin
+from ..errors import whole_number
+from ..results.log_lik import likelihoods
 from ..results.model import Model
 from .nonparametric import nonparametric_survival
-from .npmle import running_total
-from .recorders import observed_values, recorded_value, recorder
+from .recorders import observed_values, recorder
 from .subsets import Labels, Subset, subsets
 from .verdict import Check, Curves
 
@@ -21,7 +21,7 @@ _LARGEST = np.finfo(float).max / 4
 
 
 def ppc(model: Model, draws: Draws, by: Labels | None, count: int, prob: float, seed: int) -> Check:
-    draws, rng = thin(draws, count), np.random.default_rng([seed, 2])
+    draws, rng = draws.thinned(whole_number(count, "draws", 1)), np.random.default_rng([seed, 2])
     panels = [_Panel(subset) for subset in subsets(model, by)]
     # A mode has one draw, which then makes every replicate.
     for block in blocks(count, max(len(panel.subset.rows) for panel in panels)):
@@ -86,8 +86,7 @@ def _start(observed: Observed) -> float:
 
 def _grid(outcome: Censored) -> Floats:
     """Points over the data's range: evenly spaced, at its quantiles, and just below those, to show jumps."""
-    ends = observed_values(outcome) if outcome.limits_known else np.append(outcome.lower, outcome.upper)
-    ends = ends[np.isfinite(ends)]
+    ends = observed_values(outcome) if outcome.limits_known else outcome.finite_ends
     quantiles = np.quantile(ends, np.linspace(0, 1, _GRID_POINTS), method="nearest")
     even = np.linspace(ends.min(), ends.max(), _GRID_POINTS)
     return np.unique([quantiles, np.nextafter(quantiles, quantiles[0]), even])

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats, Integers
-from ..censoring import EXACT, INTERVAL, LEFT, RIGHT, Censored, Observed
+from ..arrays import Floats, Integers, running_total
+from ..censoring import EXACT, INTERVAL, LEFT, RIGHT, Censored, Observed, recorded_value
 from .nonparametric import nonparametric_survival
-from .npmle import running_total
 
 Bounds = tuple[Floats, Floats]
 # From true values of shape (sample, row) and their rows' positions, the bounds that would be recorded.
@@ -31,11 +30,6 @@ def recorder(observed: Observed) -> Recorder:
         )
         return lambda truth, rows, rng: _censor(truth, -mirrored(rng.random(truth.shape), rows), np.inf)
     return _BorrowedSets(observed)
-
-
-def recorded_value(lower: Floats, upper: Floats) -> Floats:
-    """One number for each set: its value, the limit at which it is censored, or its midpoint."""
-    return np.where(np.isinf(lower), upper, np.where(np.isinf(upper), lower, lower / 2 + upper / 2))
 
 
 def observed_values(outcome: Censored) -> Floats:

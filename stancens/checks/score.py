@@ -9,11 +9,11 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDData
 
-from ..arrays import Floats, Integers
+from ..arrays import Floats, Integers, Mask
 from ..censoring import Observed
 from ..errors import DataError
 from ..results.labelled import row_coords
-from ..results.log_lik import Mask, describe_observations, split_by_response
+from ..results.log_lik import describe_observations, split_by_response
 
 # ArviZ divides the rows' variance by n before 1.0, and by n - 1 since. We follow the one installed.
 _LOST_DEGREES = round(2 - 4 / array_stats.loo_summary(np.array([0.0, 2.0]), np.zeros(2))[1] ** 2)

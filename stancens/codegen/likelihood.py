@@ -114,41 +114,45 @@ class Likelihood:
             f"array[size({selection})] int {rows} = {selection};",
             f"vector[size({rows})] {rows}_weight = weight[{rows}];",
         ]
-        model, residuals = [], []
-        for end in ("", "_upper")[: 1 + (code == INTERVAL)]:
+        model, residuals, sign = [], [], "-" if prefix else ""
+        for end in ("", "_upper") if code == INTERVAL else ("",):
             declaration, residual = self._residuals(rows, end, self._linear(f"{prefix}y{end}[{rows}]"))
             data.append(declaration)
             model.append(f"vector[size({rows})] z{end} = {residual};")
             residuals.append(f"z{end}")
-        total = call(f"{error}_sum_log_{function}", f"{', '.join(residuals)}, {rows}_weight{self._shape}")
+
         if code == EXACT and self._collapses:
             data += [
                 "// Exact normal rows collapse to one small triangle, so they cost nothing per row.",
                 "matrix[mu_K + 1, mu_K + 1] R = triangle_of(diag_pre_multiply(sqrt(exact_weight), exact_A));",
             ]
-            model, total = [], "-0.5 * dot_self(R * w)"
-        sign = "-" if prefix else ""
-        if self._cured and code == RIGHT:
-            survival = (
-                f"with_cure(1, {error}_log_sf(sum(z[n:n]){self._shape}), {self._logit_cure(f'{rows}[n]')})"
-            )
-            model.append(f"for (n in 1:size({rows})) {{\ntarget += {sign}{rows}_weight[n] * {survival};\n}}")
+            model = ["target += -0.5 * dot_self(R * w);"]
+        elif code == RIGHT and self._cured:
+            model.append(self._cured_or_surviving(rows, sign))
         else:
-            model.append(f"target += {sign}{total};")
-            if self._cured:
-                model.append(
-                    f"target += {sign}sum({rows}_weight * log1m(cure));"
-                    if "cure" not in self.by_row
-                    else f"target += {sign}dot_product({rows}_weight, -log1p_exp(logit_cure[{rows}]));"
-                )
+            arguments = f"{', '.join(residuals)}, {rows}_weight{self._shape}"
+            model.append(f"target += {sign}{call(f'{error}_sum_log_{function}', arguments)};")
+        if code != RIGHT and self._cured:
+            model.append(f"target += {sign}{self._uncured(rows)};")
+
         if code == EXACT and "sigma" in self.by_row:
             model.append("target += -dot_product(exact_weight, log_sigma[exact]);")
         elif code == EXACT and self.family.has_sigma:
             data.append("real exact_count = sum(exact_weight);")
             model.append("target += -exact_count * log(sigma);")
-        return Fragment(
-            transformed_data="\n".join(data), model="\n".join([f"if (size({rows}) > 0) {{", *model, "}"])
-        )
+        guarded = "\n".join([f"if (size({rows}) > 0) {{", *model, "}"])
+        return Fragment(transformed_data="\n".join(data), model=guarded)
+
+    def _cured_or_surviving(self, rows: str, sign: str) -> str:
+        log_sf = f"{self.family.error.name}_log_sf(sum(z[n:n]){self._shape})"
+        survival = f"with_cure(1, {log_sf}, {self._logit_cure(f'{rows}[n]')})"
+        return f"for (n in 1:size({rows})) {{\ntarget += {sign}{rows}_weight[n] * {survival};\n}}"
+
+    def _uncured(self, rows: str) -> str:
+        """The log chance that none of these rows is cured."""
+        if "cure" in self.by_row:
+            return f"dot_product({rows}_weight, -log1p_exp(logit_cure[{rows}]))"
+        return f"sum({rows}_weight * log1m(cure))"
 
     def _residuals(self, rows: str, end: str, y: str) -> tuple[str, str]:
         """What to prepare once for these rows, and the expression of their standardised residuals."""

@@ -1,27 +1,81 @@
 """Approximate draws are corrected by importance weights, or else replaced by NUTS."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..arrays import Floats
-from ..errors import ConvergenceWarning, EngineError, warn
+from ..errors import ConvergenceWarning, warn
 from .importance import Weights, smoothed_weights
 from .options import FitOptions
 from .posterior import Diagnostics, Draws, Posterior
-from .process import Killed
+from .process import StanFailure
 from .runner import Runner, StanOutput, Values
 
 # Pareto k cannot be estimated from fewer, however few draws were asked for.
-FEWEST_PROPOSALS = 1000
+_FEWEST_PROPOSALS = 1000
 # Under this share, Laplace's sds on small data were off by 10 to 20% although k passed.
 # Pathfinder's covariance is rough even for a normal posterior, which weights do correct.
 _LEAST_EFFECTIVE = {"laplace": 0.6, "pathfinder": 0.25}
 _ROUTES = {"laplace": "Laplace approximation", "pathfinder": "Pathfinder"}
 
 
-def corrected(proposals: Draws, log_ratios: Floats, options: FitOptions) -> Posterior | str:
+@dataclass(frozen=True, eq=False)
+class Laplace:
+    """The normal distribution at a mode, with a root of its covariance; and the density it stands in for."""
+
+    point: Floats
+    root: Floats
+    log_density: Callable[[Floats], Floats]
+
+    def propose(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Draws, and their log importance ratios."""
+        normal = rng.standard_normal((count, len(self.point)))
+        points = self.point + normal @ self.root.T
+        return points, self.log_density(points) + np.square(normal).sum(axis=1) / 2
+
+    def run(
+        self, to_draws: Callable[[Floats], Draws], options: FitOptions, rng: np.random.Generator
+    ) -> Posterior | str:
+        """Corrected draws, or why they cannot be trusted."""
+        points, log_ratios = self.propose(_proposals(options), rng)
+        weights = smoothed_weights(log_ratios)
+        if weights.pareto_k > 0.45 or weights.ess < 0.85 * len(points):
+            # A skewed posterior has a tail that normal draws seldom reach, and weights cannot supply it.
+            points, log_proposal = _heavier_tailed(points, weights, rng)
+            log_ratios = self.log_density(points) - log_proposal
+        return _corrected(to_draws(points), log_ratios, options)
+
+
+def run_pathfinder(
+    runner: Runner, inits: Sequence[Values], to_draws: Callable[[StanOutput], Draws]
+) -> Posterior | str:
+    """Pathfinder from each of `inits`, corrected; or why it cannot be trusted."""
+    options = runner.options
+    each = -(-_proposals(options) // len(inits))
+    try:
+        output = runner.pathfinder(inits, each, history_size=50)
+    except StanFailure:
+        return "no path could be completed"
+    return _corrected(to_draws(output), (output.stats["lp"] - output.stats["lp_approx"]).ravel(), options)
+
+
+def or_nuts(attempt: Posterior | str, method: str, nuts: Callable[[], Posterior]) -> Posterior:
+    """The approximation if it passed its check. Otherwise NUTS, with a warning and a note that say so."""
+    if isinstance(attempt, Posterior):
+        return attempt
+    note = f"{_ROUTES[method]} failed its check ({attempt}), so NUTS was run instead."
+    warn(note, ConvergenceWarning)
+    posterior = nuts()
+    return posterior.with_diagnostics(notes=(note, *posterior.diagnostics.notes))
+
+
+def _proposals(options: FitOptions) -> int:
+    return max(options.chains * options.draws, _FEWEST_PROPOSALS)
+
+
+def _corrected(proposals: Draws, log_ratios: Floats, options: FitOptions) -> Posterior | str:
     """Resample proposals by their importance weights; or say why the weights cannot be trusted."""
     weights = smoothed_weights(log_ratios)
     if fault := weights.fault(_LEAST_EFFECTIVE[options.method]):
@@ -34,7 +88,7 @@ def corrected(proposals: Draws, log_ratios: Floats, options: FitOptions) -> Post
     return Posterior(proposals.take(chosen.reshape(shape)), diagnostics)
 
 
-def heavier_tailed(points: Floats, weights: Weights, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _heavier_tailed(points: Floats, weights: Weights, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """As many new points, from a Student t with the weighted points' moments; and their log densities."""
     count, size = points.shape
     mean = weights.values @ points
@@ -45,30 +99,3 @@ def heavier_tailed(points: Floats, weights: Weights, rng: np.random.Generator) -
     nu = 6 + 2 * size
     standard = rng.standard_normal((count, size)) / np.sqrt(rng.chisquare(nu, (count, 1)) / nu)
     return mean + standard @ root.T, -(nu + size) / 2 * np.log1p(np.square(standard).sum(axis=1) / nu)
-
-
-def run_pathfinder(
-    runner: Runner, inits: Sequence[Values], to_draws: Callable[[StanOutput], Draws]
-) -> Posterior | str:
-    """Pathfinder from each of `inits`, corrected; or why it cannot be trusted."""
-    options = runner.options
-    each = -(-max(options.chains * options.draws, FEWEST_PROPOSALS) // len(inits))
-    try:
-        output = runner.pathfinder(inits, each, history_size=50)
-    except Killed:
-        raise
-    except EngineError:
-        return "no path could be completed"
-    return corrected(to_draws(output), (output.stats["lp"] - output.stats["lp_approx"]).ravel(), options)
-
-
-def or_nuts(attempt: Posterior | str, method: str, nuts: Callable[[], Posterior]) -> Posterior:
-    """The approximation if it passed its check. Otherwise NUTS, with a warning and a note that say so."""
-    if isinstance(attempt, Posterior):
-        return attempt
-    note = f"{_ROUTES[method]} failed its check ({attempt}), so NUTS was run instead."
-    warn(note, ConvergenceWarning)
-    posterior = nuts()
-    return Posterior(
-        posterior.draws, replace(posterior.diagnostics, notes=(note, *posterior.diagnostics.notes))
-    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,14 @@ class Start:
     normality: float = 0.0
 
 
+class _Route(NamedTuple):
+    """A way to sample. `cures` names a fault of the route before that this one might mend, if it has one."""
+
+    name: str
+    settings: dict[str, Any]
+    cures: Callable[[Draws], str | None]
+
+
 def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draws]) -> Posterior:
     """Sample by the quickest route whose diagnostics pass, or else by the most careful."""
     options = runner.options
@@ -54,58 +62,54 @@ def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draw
     what = f"Keeping {count:,} draws of {size:,} parameters"
     require_memory(_BYTES_PER_VALUE * count * size, what, "Ask for fewer draws, or use fewer groups.")
     notes = [f"A short warm-up was not safe: {start.doubt}."] if start.doubt else []
-    route, draws = "", None
-    for stream, (next_route, settings, cures) in enumerate(_routes(start, options)):
-        if draws is not None:
-            if not (fault := cures(draws)):
-                break
-            notes.append(f"{route} was tried first, and {fault}.")
-        route = next_route
-        output = runner.sample(route, stream=stream, inits=list(start.inits), **settings)
-        draws = replace(to_draws(output), stats=output.stats)
-    assert draws is not None
+
+    def sample(route: _Route, stream: int) -> Draws:
+        output = runner.sample(route.name, stream=stream, inits=list(start.inits), **route.settings)
+        return replace(to_draws(output), stats=output.stats)
+
+    route, *fallbacks = _routes(start, options)
+    draws = sample(route, 0)
+    for stream, fallback in enumerate(fallbacks, 1):
+        if not (fault := fallback.cures(draws)):
+            break
+        notes.append(f"{route.name} was tried first, and {fault}.")
+        route, draws = fallback, sample(fallback, stream)
     problems = tuple(_problems(draws, options))
-    return Posterior(draws, Diagnostics("nuts", route, problems, tuple(notes), _divergences(draws)))
+    return Posterior(draws, Diagnostics("nuts", route.name, problems, tuple(notes), _divergences(draws)))
 
 
-def _routes(
-    start: Start, options: FitOptions
-) -> Iterator[tuple[str, dict[str, Any], Callable[[Draws], str | None]]]:
-    """Each route's name and settings, and the test for a fault of the route before that it might cure."""
-    metric = start.inv_metric
-    settings: dict[str, Any] = {"max_treedepth": options.max_treedepth, "step_size": options.step_size}
-    tuned_by_user = options.adapt_delta or options.step_size
-    if options.warmup == 0 or (
-        start.normality > NEARLY_NORMAL
-        and len(metric) <= _MOST_AT_UNIT_STEP
-        and not (start.doubt or tuned_by_user)
-    ):
-        fixed = {
-            "step_size": options.step_size or _HALF_ORBIT_STEP,
-            "adapt_engaged": False,
-            "inv_metric": metric,
-        }
+def step_size_only(warmup: int) -> dict[str, int]:
+    """Settings that keep the metric. With any iterations in its first two phases, Stan would replace it."""
+    return {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": warmup}
+
+
+def _routes(start: Start, options: FitOptions) -> Iterator[_Route]:
+    """Quickest first."""
+    metric, safe = start.inv_metric, start.doubt is None
+    given = {"max_treedepth": options.max_treedepth, "step_size": options.step_size, "inv_metric": metric}
+
+    nearly_normal = safe and start.normality > NEARLY_NORMAL and len(metric) <= _MOST_AT_UNIT_STEP
+    if options.warmup == 0 or (nearly_normal and not (options.adapt_delta or options.step_size)):
         warmup = start.short_warmup // 2 if options.warmup is None else options.warmup
-        yield "NUTS tuned from the mode", {**settings, **fixed, "warmup": warmup}, _poor_mixing
-        if options.warmup == 0:
-            return
-    settings["adapt_delta"] = options.adapt_delta or start.adapt_delta
-    if start.doubt is None and start.short_warmup:
+        fixed = {"warmup": warmup, "step_size": options.step_size or _HALF_ORBIT_STEP, "adapt_engaged": False}
+        yield _Route("NUTS tuned from the mode", given | fixed, _poor_mixing)
+    if options.warmup == 0:
+        return
+
+    if safe and start.short_warmup:
         warmup = options.warmup or start.short_warmup
-        # With any iterations in the first two phases, Stan would replace the metric.
-        phases = {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": warmup}
-        yield (
-            "NUTS with a short warm-up",
-            {**settings, **phases, "inv_metric": metric, "warmup": warmup},
-            _poor_mixing,
-        )
+        short = {"warmup": warmup, "adapt_delta": options.adapt_delta or start.adapt_delta}
+        yield _Route("NUTS with a short warm-up", given | short | step_size_only(warmup), _poor_mixing)
+
+    full = given | {
+        "warmup": options.warmup or start.full_warmup,
+        "adapt_delta": options.adapt_delta or max(start.adapt_delta, 0.8),
+    }
     if metric.ndim == 2 and len(metric) > _LARGEST_DENSE_METRIC:
-        metric = np.diag(metric).copy()
-    settings["adapt_delta"] = options.adapt_delta or max(start.adapt_delta, 0.8)
-    settings |= {"inv_metric": metric, "warmup": options.warmup or start.full_warmup}
-    yield "NUTS with full adaptation", settings, _poor_mixing
+        full["inv_metric"] = np.diag(metric).copy()
+    yield _Route("NUTS with full adaptation", full, _poor_mixing)
     if options.adapt_delta is None:
-        yield "NUTS with small steps", {**settings, "adapt_delta": _CAUTIOUS_ADAPT_DELTA}, _diverged
+        yield _Route("NUTS with small steps", full | {"adapt_delta": _CAUTIOUS_ADAPT_DELTA}, _diverged)
 
 
 def _divergences(draws: Draws) -> int:

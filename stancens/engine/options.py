@@ -1,13 +1,13 @@
 """The options of `fit()`, checked before any process starts."""
 
-import os
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
-from ..errors import ModelError, suggest
+from ..errors import ModelError, suggest, whole_number
+from ..parallel import available_cores
 
 METHODS = ("nuts", "laplace", "pathfinder", "map")
 _SMALLEST = {
@@ -19,11 +19,6 @@ _SMALLEST = {
     "threads_per_chain": 1,
     "seed": 0,
 }
-
-
-def available_cores() -> int:
-    """The cores that this process may use, which on a cluster can be fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -70,11 +65,8 @@ class FitOptions:
         if self.method not in METHODS:
             raise ModelError(f"There is no method {self.method!r}. {suggest(self.method, METHODS)}")
         for name, smallest in _SMALLEST.items():
-            if (value := getattr(self, name)) is None:
-                continue
-            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < smallest:
-                raise ModelError(f"{name} must be a whole number of at least {smallest}, not {value!r}.")
-            object.__setattr__(self, name, int(value))
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(value, name, smallest))
         for name, largest in (("adapt_delta", 1), ("step_size", float("inf"))):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < largest):

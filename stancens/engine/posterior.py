@@ -1,12 +1,14 @@
 """What every way of fitting returns: draws in the user's terms, and a verdict on them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats, Integers
+from ..errors import whole_number
 from .convergence import Convergence, convergence
 
 
@@ -51,6 +53,14 @@ class Draws:
         at = np.unravel_index(np.atleast_2d(samples), self.shape)
         hidden = {key: array[at] for key, array in self.hidden.items()}
         return Draws(self.names, self.values[at], hidden, {key: a[at] for key, a in self.stats.items()})
+
+    def thinned(self, count: int | None, argument: str = "draws") -> "Draws":
+        """About `count` evenly spaced draws in all, as many from each chain. None keeps every draw."""
+        if count is None or whole_number(count, argument, 1) >= self.size:
+            return self
+        chains, length = min(self.shape[0], count), self.shape[1]
+        each = -(-count // chains)
+        return self.take(length * np.arange(chains)[:, None] + np.arange(each) * length // each)
 
     @cached_property
     def convergence(self) -> Convergence:
@@ -99,3 +109,20 @@ class Posterior:
 
     draws: Draws
     diagnostics: Diagnostics
+
+    @classmethod
+    def at_mode(
+        cls, names: tuple[str, ...], estimate: Floats, error: Floats, positive: list[bool], doubt: str | None
+    ) -> "Posterior":
+        """A single draw with its standard errors. A positive parameter's interval is on the log scale."""
+        hidden = {"standard_error": error[None, None], "log_scale": np.array([[positive]], float)}
+        problems = (f"The estimates are not reliable: {doubt}. Give more informative priors.",)
+        diagnostics = Diagnostics("map", "Posterior mode", problems if doubt else ())
+        return cls(Draws(names, estimate[None, None], hidden), diagnostics)
+
+    @classmethod
+    def of_prior(cls, draws: Draws) -> "Posterior":
+        return cls(draws, Diagnostics("prior", "Draws from the prior"))
+
+    def with_diagnostics(self, **changes: Any) -> "Posterior":
+        return Posterior(self.draws, replace(self.diagnostics, **changes))

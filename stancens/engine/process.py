@@ -2,8 +2,11 @@
 
 import logging
 import os
+import re
 import subprocess
+import tempfile
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,15 +17,31 @@ from typing import Any
 import cmdstanpy
 
 from ..errors import EngineError
+from ..parallel import SharedSetting
 
 _THREADS = "STAN_NUM_THREADS"
+_LINES_KEPT = 15
 _running = ContextVar("running", default=False)
 # We report problems ourselves. Other users of cmdstanpy in this process keep their log.
 logging.getLogger("cmdstanpy").addFilter(lambda record: not _running.get())
 
 
-class Killed(EngineError):
-    """CmdStan was stopped from outside, which says nothing about the model."""
+@contextmanager
+def _restoring_threads() -> Iterator[None]:
+    before = os.environ.get(_THREADS)
+    try:
+        yield
+    finally:
+        os.environ.pop(_THREADS, None)  # cmdstanpy sets it
+        if before is not None:
+            os.environ[_THREADS] = before
+
+
+_users_threads = SharedSetting(_restoring_threads)
+
+
+class StanFailure(EngineError):
+    """CmdStan ran and gave up. Unlike a kill or a full disk, that says something about the model."""
 
 
 class _Finished(Exception):
@@ -33,11 +52,12 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
     """An executable whose runs leave no process behind, however they end."""
 
     def __init__(self, executable: Path) -> None:
+        _build_info(str(executable))
         super().__init__(exe_file=executable)
         self._lock = threading.Lock()
         self._processes: list[subprocess.Popen[str]] = []
         self._stopped = False
-        self._signal = 0
+        self._faults: list[Exception] = []  # kept, because cmdstanpy's threads would swallow them
         self._threads = 1
         self._on_line: Callable[[str], None] | None = None
 
@@ -46,28 +66,18 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
 
     @contextmanager
     def supervised(self, threads: int, on_line: Callable[[str], None] | None = None) -> Iterator[None]:
-        """Wrap one call of a cmdstanpy method."""
-        self._stopped, self._signal, self._threads, self._on_line = False, 0, threads, on_line
-        token, users_threads = _running.set(True), os.environ.get(_THREADS)
+        """Wrap one call of a cmdstanpy method. An `OSError` means that its files could not be written."""
+        self._stopped, self._faults, self._threads, self._on_line = False, [], threads, on_line
+        token = _running.set(True)
         try:
-            yield
-        except (RuntimeError, ValueError, OSError) as error:
-            raise (Killed if self._signal else EngineError)(self._explain(error)) from error
+            with _users_threads:
+                yield
+        except (RuntimeError, ValueError) as error:
+            raise (self._faults[0] if self._faults else StanFailure(f"CmdStan failed: {error}")) from error
         finally:
             self._stop()
             self._processes.clear()
             _running.reset(token)
-            os.environ.pop(_THREADS, None)  # cmdstanpy sets it
-            if users_threads is not None:
-                os.environ[_THREADS] = users_threads
-
-    def _explain(self, error: Exception) -> str:
-        if self._signal:
-            return (
-                f"CmdStan was killed by signal {self._signal} before it finished. "
-                "If you did not stop it, it may have run out of memory. No draws were kept; fit again."
-            )
-        return f"CmdStan failed: {str(error).partition('Command and output files')[0][-2000:].strip()}"
 
     def _stop(self) -> None:
         with self._lock:
@@ -86,7 +96,7 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
     def run(self, arguments: list[str], transcript: Path) -> None:
         """Run the executable with arguments that cmdstanpy has no call for."""
         if self._execute([self.exe_file, *arguments], transcript):
-            raise RuntimeError(transcript.read_text())
+            raise self._faults[0]
 
     def _run_cmdstan(self, runset: Any, idx: int, *args: Any, **kwargs: Any) -> None:
         def finish() -> None:
@@ -97,11 +107,15 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
             runset.raise_for_timeouts = finish  # the first call that cmdstanpy makes afterwards
 
     def _execute(self, command: list[str], transcript: Path) -> int:
+        # CmdStan splits its arguments at commas, so the temporary folder's own name stays out of them.
+        folder = tempfile.gettempdir()
+        inside = re.compile(f"(?<=[=,]){re.escape(folder + os.sep)}")
         with self._lock:
             if self._stopped:
                 return -1
             process = subprocess.Popen(
-                command,
+                [command[0], *(inside.sub("", argument) for argument in command[1:])],
+                cwd=folder,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -110,21 +124,44 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
                 errors="backslashreplace",
             )
             self._processes.append(process)
+        last: deque[str] = deque(maxlen=_LINES_KEPT)
         assert process.stdout is not None
-        with process.stdout as lines, transcript.open("w") as kept:
+        with process.stdout as lines:
             for line in lines:
-                kept.write(line)
+                last.append(line)
                 if self._on_line is not None:
                     self._on_line(line)
-        if process.wait() < 0:  # the other chains are of no use without this one
-            self._signal = self._signal or -process.returncode
-            self._stop()
-        return process.returncode
+        return self._judge(process.wait(), "".join(last).strip(), transcript)
+
+    def _judge(self, status: int, last_words: str, transcript: Path) -> int:
+        """Note any fault of a process that has ended. Gives the status to report, which is 0 for none."""
+        if status < 0:
+            self._faults.append(
+                EngineError(
+                    f"CmdStan was killed by signal {-status} before it finished. "
+                    "If you did not stop it, it may have run out of memory. No draws were kept; fit again."
+                )
+            )
+            self._stop()  # the other chains are of no use without this one
+        try:
+            # CmdStan says nothing when a full disk cuts its output short. Then this write fails too.
+            transcript.write_text(last_words + "\n")
+        except OSError as error:
+            self._faults.append(error)
+            return -1
+        if status > 0:
+            self._faults.append(StanFailure(f"CmdStan failed: {last_words}"))
+        return status
 
 
 @cache
 def _build_info(executable: str) -> dict[str, str]:
-    text = subprocess.run([executable, "info"], capture_output=True, text=True, check=True).stdout
-    return {
-        key.strip(): value.strip() for key, _, value in (line.partition("=") for line in text.splitlines())
-    }
+    try:
+        text = subprocess.run([executable, "info"], capture_output=True, text=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise EngineError(
+            f"Cannot run the compiled program {executable} ({error}). Delete it, to have it built again. "
+            "If its file system forbids running programs, set STANCENS_CACHE to a folder elsewhere."
+        ) from None
+    lines = (line.partition("=") for line in text.splitlines())
+    return {key.strip(): value.strip() for key, _, value in lines}

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Floats
 from ..errors import ModelError
 from ..priors import Prior
-from .cells import filled, patch, quiet
+from .cells import filled, open_ended, patch, quiet
 from .distribution import ErrorDistribution
 
 # With less log mass than this, a set's mean is its nearer end to 8 digits, and a ratio of masses is noise.
@@ -58,10 +58,15 @@ class Family:
     shape: Shape | None = None
 
     def __repr__(self) -> str:
-        fixed = (
-            f", {self.shape.name}={self.shape.fixed:g}" if self.shape and self.shape.fixed is not None else ""
-        )
-        return f"Family({self.name!r}{fixed})"
+        return f"Family({', '.join([repr(self.name), *self._settings])})"
+
+    def describe(self) -> str:
+        """Its name, with any fixed shape."""
+        return ", ".join([self.name, *self._settings])
+
+    @property
+    def _settings(self) -> list[str]:
+        return [f"{key}={value:g}" for key, value in self.to_dict().items() if key != "name"]
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -80,6 +85,12 @@ class Family:
         fixed = {self.shape.name: self.shape.fixed} if self.shape and self.shape.fixed is not None else {}
         return {"name": self.name, **fixed}
 
+    def linear(self, y: Any) -> Floats:
+        """y on the scale of mu. Under a positive family, anything up to 0 is -inf."""
+        y = np.asarray(y, float)
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(y, 0)) if self.positive else y
+
     @quiet
     def log_lik(
         self, lower: Any, upper: Any, truncation: tuple[Any, Any] | None = None, **params: Any
@@ -94,8 +105,8 @@ class Family:
             **params: The family's parameters.
         """
         values = self._values(params)
-        lower, upper = _bounds(lower, upper)
-        start, end = _bounds(*(truncation or (None, None)))
+        lower, upper = open_ended(lower, upper)
+        start, end = open_ended(*(truncation or (None, None)))
         cut_lower, cut_upper = np.maximum(lower, start), np.minimum(upper, end)
         exact = (lower == upper) & (cut_lower == cut_upper)
         result = filled(-np.inf, cut_lower, cut_upper, *values)
@@ -135,12 +146,12 @@ class Family:
     @quiet
     def mean_between(self, lower: Any, upper: Any, **params: Any) -> Floats:
         """E[Y | lower < Y <= upper]. Equal bounds give that value."""
-        return self._mass_and_mean(*_bounds(lower, upper), *self._values(params))[1][()]
+        return self._mass_and_mean(*open_ended(lower, upper), *self._values(params))[1][()]
 
     @quiet
     def clipped_mean(self, left: Any, right: Any, **params: Any) -> Floats:
         """E[min(max(Y, left), right)]: the restricted mean, or the mean of what a Tobit outcome records."""
-        left, right = _bounds(left, right)
+        left, right = open_ended(left, right)
         log_mass, mean = self._mass_and_mean(left, right, *self._values(params))
         total = np.where(np.isinf(mean), mean, np.exp(log_mass) * mean)
         for limit, log_beyond in ((left, self.log_cdf), (right, self.log_sf)):
@@ -154,7 +165,7 @@ class Family:
     ) -> Floats:
         """One draw of Y given lower < Y <= upper for each cell. Equal bounds give that value."""
         mu, sigma, *shape = self._values(params)
-        lower, upper = _bounds(lower, upper)
+        lower, upper = open_ended(lower, upper)
 
         def bounded(lower: Floats, upper: Floats, mu: Floats, sigma: Floats, *shape: Floats) -> Floats:
             p = rng.uniform(2.0**-54, 1, filled(0.0, lower, upper, mu, sigma, *shape).shape)
@@ -186,19 +197,14 @@ class Family:
             shape = [np.where(shape[0] > 0, shape[0], np.nan)]
         return mu, (np.where(sigma > 0, sigma, np.nan) if (sigma <= 0).any() else sigma), *shape
 
-    def _linear(self, y: Any) -> Floats:
-        """y on the scale of mu."""
-        y = np.asarray(y, float)
-        return np.log(np.maximum(y, 0)) if self.positive else y
-
     def _z(self, y: Any, mu: Floats, sigma: Floats) -> Floats:
-        return (self._linear(y) - mu) / sigma
+        return (self.linear(y) - mu) / sigma
 
     def _y(self, z: Floats, mu: Floats, sigma: Floats) -> Floats:
         return np.exp(mu + sigma * z) if self.positive else mu + sigma * z
 
     def _log_pdf(self, y: Floats, mu: Floats, sigma: Floats, *shape: Floats) -> Floats:
-        linear = self._linear(y)
+        linear = self.linear(y)
         log_pdf = self.error.log_pdf((linear - mu) / sigma, *shape) - np.log(sigma)
         return patch(log_pdf - linear if self.positive else log_pdf, np.isinf(linear), lambda: -np.inf)
 
@@ -211,7 +217,7 @@ class Family:
             mu, sigma, *shape = arguments[count:]
             return method(*(self._z(end, mu, sigma) for end in arguments[:count]), *shape)
 
-        no_lower, no_upper = np.isneginf(self._linear(lower)), np.isposinf(upper)
+        no_lower, no_upper = np.isneginf(self.linear(lower)), np.isposinf(upper)
         for kind, method, ends in (
             (no_lower & ~no_upper, self.error.log_cdf, (upper,)),
             (~no_lower & no_upper, self.error.log_sf, (lower,)),
@@ -225,7 +231,7 @@ class Family:
     ) -> tuple[Floats, Floats]:
         """The log mass of (lower, upper], and the mean of Y within it."""
         # An end that is open on every row is kept as one number, so that no table is computed for it.
-        z_lower = -np.inf if np.isneginf(self._linear(lower)).all() else self._z(lower, mu, sigma)
+        z_lower = -np.inf if np.isneginf(self.linear(lower)).all() else self._z(lower, mu, sigma)
         z_upper = np.inf if np.isposinf(upper).all() else self._z(upper, mu, sigma)
         log_mass = self.error.log_mass(z_lower, z_upper, *shape)
         if self.positive:
@@ -234,8 +240,3 @@ class Family:
             mean = mu + sigma * self.error.mean_between(z_lower, z_upper, *shape)
         mean = patch(mean, log_mass < _LOG_MASS_AT_END, partial(self._y, np.zeros(())), mu, sigma)
         return log_mass, np.asarray(np.clip(mean, lower, upper))
-
-
-def _bounds(lower: Any, upper: Any) -> tuple[Floats, Floats]:
-    """Arrays in which an open end, given as None or NaN, is infinite."""
-    return np.fmax(np.asarray(lower, float), -np.inf), np.fmin(np.asarray(upper, float), np.inf)

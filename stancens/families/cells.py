@@ -57,3 +57,8 @@ def log1m_exp(x: Any) -> Floats:
 def log_diff_exp(larger: Any, smaller: Any) -> Floats:
     """log(exp(larger) - exp(smaller))."""
     return larger + log1m_exp(np.fmin(smaller - larger, 0))
+
+
+def open_ended(lower: Any, upper: Any) -> tuple[Floats, Floats]:
+    """Bounds as arrays in which an open end, given as None or NaN, is infinite."""
+    return np.fmax(np.asarray(lower, float), -np.inf), np.fmin(np.asarray(upper, float), np.inf)

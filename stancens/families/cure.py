@@ -8,8 +8,8 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import ModelError
-from .base import Family, _bounds
-from .cells import quiet
+from .base import Family
+from .cells import open_ended, quiet
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +40,7 @@ class Cured(Family):
             timed = np.log1p(-cure) + self.uncured.log_lik(lower, upper, **params)
             return np.where(np.isposinf(upper), np.logaddexp(np.log(cure), timed), timed)
 
-        (lower, upper), (start, end) = _bounds(lower, upper), _bounds(*(truncation or (None, None)))
+        (lower, upper), (start, end) = open_ended(lower, upper), open_ended(*(truncation or (None, None)))
         cut_lower, cut_upper = np.maximum(lower, start), np.minimum(upper, end)
         possible = (cut_lower < cut_upper) | ((cut_lower == cut_upper) & (lower == upper))
         result = np.where(possible, log_mass(cut_lower, cut_upper), -np.inf)
@@ -68,13 +68,13 @@ class Cured(Family):
         )[()]
 
     def mean_between(self, lower: Any, upper: Any, **params: Any) -> Floats:
-        includes_cured = np.isposinf(_bounds(lower, upper)[1]) & (params.pop("cure") > 0)
+        includes_cured = np.isposinf(open_ended(lower, upper)[1]) & (params.pop("cure") > 0)
         return np.where(includes_cured, np.inf, self.uncured.mean_between(lower, upper, **params))[()]
 
     @quiet
     def clipped_mean(self, left: Any, right: Any, **params: Any) -> Floats:
         cure = params.pop("cure")
-        cured = np.where(cure > 0, cure * _bounds(left, right)[1], 0)
+        cured = np.where(cure > 0, cure * open_ended(left, right)[1], 0)
         return cured + (1 - cure) * self.uncured.clipped_mean(left, right, **params)
 
     @quiet
@@ -87,7 +87,7 @@ class Cured(Family):
             rng, lower, upper, **params | {"mu": np.broadcast_to(params["mu"], chance.shape)}
         )
         return np.where(
-            np.isposinf(_bounds(lower, upper)[1]) & (rng.random(chance.shape) < chance), np.inf, times
+            np.isposinf(open_ended(lower, upper)[1]) & (rng.random(chance.shape) < chance), np.inf, times
         )[()]
 
 

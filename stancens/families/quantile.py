@@ -25,6 +25,9 @@ class QuantileFamily(Family):
     def __repr__(self) -> str:
         return f"Quantile({self.tau:g}{', log=True' * self.positive})"
 
+    def describe(self) -> str:
+        return repr(self)
+
     @property
     def stand_in(self) -> Family:
         """A family with a distribution and the same scale, for default priors and first guesses."""

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..engine.posterior import Posterior
 from ..errors import ModelError
-from ..results.log_lik import likelihoods, log_lik_table, thin
+from ..results.log_lik import likelihoods, log_lik_table
 from .core import FitCore
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Checking(FitCore):
 
         if source not in ("python", "stan"):
             raise ModelError(f"source= must be 'python' or 'stan', not {source!r}.")
-        kept = thin(self._draws, draws)
+        kept = self._draws.thinned(draws)
         observed = [response.observed for response in self.model.responses]
         rows = [np.arange(len(part)) for part in observed]
         if source == "stan":
@@ -59,7 +59,7 @@ class Checking(FitCore):
         """
         from ..checks.arviz_export import to_arviz
 
-        posterior = Posterior(thin(self._draws, draws), self.diagnostics)
+        posterior = Posterior(self._draws.thinned(draws), self.diagnostics)
         return to_arviz(self.model, posterior, self.options.seed, pointwise, latent)
 
     def loo(self, *, refit: bool = False, executor: Executor | None = None) -> "Score":

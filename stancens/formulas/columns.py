@@ -1,11 +1,14 @@
 """Predictor columns as people load them, turned into plain numbers or plain categories."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types
 
-from ..censoring import describe_rows, numbers
+from ..arrays import Mask
+from ..censoring import describe_rows, label_text, numbers
 from ..errors import DataError, suggest
 
 _LOOKS_NUMERIC = r"[<>≤≥=\s]*[-+−]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?"
@@ -51,7 +54,7 @@ def unseen_level(level: object, name: str, levels: pd.Index, rows: str = "") -> 
     )
 
 
-def refuse_missing(missing: NDArray[np.bool_], name: str, index: pd.Index) -> None:
+def refuse_missing(missing: Mask, name: str, index: pd.Index) -> None:
     if missing.any():
         raise DataError(
             f"The predictor {name!r} is missing or infinite in {describe_rows(index, missing)}. "
@@ -60,7 +63,8 @@ def refuse_missing(missing: NDArray[np.bool_], name: str, index: pd.Index) -> No
 
 
 def spelling(level: object) -> str:
-    return str(level).strip().removesuffix(".0")
+    """The text by which levels match. Through a text file, 2 may have become "2.0"."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", label_text(level))
 
 
 def _finite_numbers(values: pd.Series, name: str, remedy: str = "") -> pd.Series:

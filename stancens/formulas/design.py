@@ -117,9 +117,8 @@ def _resolve(
             if name in frame.columns or name == expression.text:
                 columns.append(name)
             elif name in scope and name not in _FUNCTIONS and np.size(scope[name]) != len(frame):
-                borrowed[name] = scope[
-                    name
-                ]  # never one value per row, which would stand in for a misspelt column
+                # Never one value per row, which would stand in for a misspelt column.
+                borrowed[name] = scope[name]
             elif name not in _FUNCTIONS:
                 columns.append(name)
     return list(dict.fromkeys(columns)), borrowed

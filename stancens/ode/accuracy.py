@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Floats
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws
-from ..errors import EngineError
+from ..engine.process import StanFailure
 from .data.schedule import Schedule
 from .effects import unit_values
 from .equations.program import Program
@@ -75,6 +75,6 @@ def solver_error(target: Target, solver: Solver, draws: Draws) -> float:
         try:
             with target.open(coordinates, one, FitOptions(progress=False)) as runner:
                 densities.append(runner.log_density(points)[0])
-        except EngineError:  # the solver gave up at one of the draws
+        except StanFailure:  # the solver gave up at one of the draws
             return np.inf
     return float(np.sqrt(np.mean(np.subtract(*densities) ** 2)))

@@ -83,11 +83,9 @@ class Beliefs:
         self._pair_shapes = np.array([self.lkj + after[c] / 2 for _, c in h.pairs])
 
     def describe(self) -> list[str]:
-        h = self._hierarchy
-        blocks = (", ".join(h.parameter_names[h.random[r]] for r in block) for block in h.blocks)
         return [
             *(f"{belief.subject} ~ {belief.prior!r}" for belief in self._beliefs),
-            *(f"cor({block}) ~ LKJ({self.lkj:g})" for block in blocks),
+            *(f"cor({', '.join(block)}) ~ LKJ({self.lkj:g})" for block in self._hierarchy.correlated),
         ]
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats]:

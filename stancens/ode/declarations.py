@@ -9,6 +9,7 @@ from ..censoring import LeftSide
 from ..errors import ModelError
 from ..families import Family
 from ..families import family as find_family
+from ..families.quantile import QuantileFamily
 from .bounds import Bounds
 
 Expression = str | float
@@ -135,6 +136,8 @@ class Observation:
     def __init__(self, outcome: str, family: str | Family = "normal", **parameters: Expression) -> None:
         self.left_side = LeftSide.parse(outcome)
         self.family = find_family(family)
+        if isinstance(self.family, QuantileFamily):
+            raise ModelError(f"The observation {outcome!r} needs a distribution. Quantile is for Regression.")
         if parameters.keys() != set(self.family.parameters):
             raise ModelError(
                 f"The observation {outcome!r} has the {self.family.name} family, which needs an expression "

@@ -8,19 +8,15 @@ import numpy as np
 
 from ..arrays import Floats
 from ..engine.posterior import Draws
-from ..errors import DataError, ModelError, suggest
+from ..errors import DataError, ModelError, no_such_parameter, suggest
 from .bounds import UNBOUNDED, Bounds
 from .data.study import Cohort
 from .declarations import finite_number
 from .hierarchy import Hierarchy
 
-_GROUPS = ("known", "new", "population")
-
 
 def unit_values(hierarchy: Hierarchy, draws: Draws, cohort: Cohort, groups: str = "known") -> Floats:
     """Values in the user's units: (sample, unit, parameter). `groups` is as in the Model protocol."""
-    if groups not in _GROUPS:
-        raise ModelError(f"There is no choice groups={groups!r}. {suggest(groups, _GROUPS)}")
     h, fitted = hierarchy, hierarchy.study.cohort
     population, group_effects, own = h.parts(draws)
     eta = h.means(population, cohort.X)
@@ -88,7 +84,7 @@ def read_values(hierarchy: Hierarchy, given: Any, otherwise: Floats) -> tuple[Fl
     values = {name: finite_number(value, f"The value of {name!r}") for name, value in dict(given).items()}
     for name, value in values.items():
         if name not in bounds:
-            raise DataError(f"The model has no parameter {name!r}. {suggest(name, bounds)}")
+            raise no_such_parameter(name, bounds)
         if not (bounds[name].holds(value) or (value == 0 and name.startswith("sd("))):
             raise ModelError(
                 f"{name} = {value:g} is outside ({bounds[name].lower:g}, {bounds[name].upper:g})."

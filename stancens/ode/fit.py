@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..fit import Fit
-from .trajectories import UnitChoice, plot_units, thinned, trajectories
+from .panels import plot_units
+from .trajectories import UnitChoice, trajectories
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -50,7 +51,7 @@ class OdeFit(Fit):
             posterior median `estimate`, and `lower` and `upper`. An outcome's curve is its median, and
             `predictive_lower` and `predictive_upper` bound a new measurement before any censoring.
         """
-        some = thinned(self._draws, samples)
+        some = self._draws.thinned(samples, "samples")
         return trajectories(self.model.integrator, some, times, units, constants or {}, doses, prob, draws)
 
     def plot_trajectories(
@@ -69,4 +70,4 @@ class OdeFit(Fit):
             log: Whether to use a log axis. By default, where a positive outcome spans a factor of 100.
             prob: The mass of the bands.
         """
-        return plot_units(self.model.integrator, self.model.responses, self._draws, units, states, log, prob)
+        return plot_units(self.model.integrator, self._draws, units, states, log, prob)

@@ -31,6 +31,7 @@ class Hierarchy:
             are alike, and `varying` is the random and then the unpooled.
         owner: The parameter that each coefficient belongs to.
         bounds: Those of each member of the population vector but the correlations, by name.
+        blocks: The sets of correlated parameters, as positions in `random`. `correlated` has their names.
         pairs: Correlated pairs, as (later, earlier) positions in `random`.
     """
 
@@ -51,6 +52,7 @@ class Hierarchy:
         self.bounds |= {f"sd({names[k]} | {study.group})": POSITIVE for k in self.grouped}
         random = [names[k] for k in self.random]
         self.blocks = _read_blocks(correlated, random)
+        self.correlated = [[random[r] for r in block] for block in self.blocks]
         self.pairs = [(r, c) for block in self.blocks for c, r in combinations(block, 2)]
         self.population_names = (*self.bounds, *(f"cor({random[c]}, {random[r]})" for r, c in self.pairs))
         self.group_labels = study.groups.labels if study.groups else ()
@@ -99,9 +101,8 @@ class Hierarchy:
     def effect_scales(self, population: Floats) -> tuple[Floats, Floats]:
         """The Cholesky factor of the random effects' covariance, and the sds between groups."""
         sds = np.exp(population[..., self.sds])
-        return sds[..., : len(self.random), None] * self._correlation_root(population), sds[
-            ..., len(self.random) :
-        ]
+        between_units, between_groups = np.split(sds, [len(self.random)], axis=-1)
+        return between_units[..., None] * self._correlation_root(population), between_groups
 
     def to_user(self, population: Floats) -> Floats:
         """The values of `population_names`."""

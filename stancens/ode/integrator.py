@@ -1,15 +1,18 @@
 """Solving a model under its draws, accurately and with a second try wherever the solver gives up."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Floats
 from ..censoring import Censored
-from ..engine.options import FitOptions, available_cores
+from ..engine.options import FitOptions
 from ..engine.posterior import Draws
 from ..errors import ConvergenceWarning, ModelError, warn
 from ..memory import require_memory
+from ..parallel import available_cores
 from .accuracy import careful_solver
 from .data.schedule import Schedule
 from .effects import unit_values
@@ -67,14 +70,33 @@ class Integrator:
 
     def with_rows(self, draws: Draws, options: FitOptions) -> Draws:
         """The draws with the fitted rows' family parameters, so that checks and LOO need no solver."""
-        hierarchy, system = self.target.hierarchy, self.target.program.system
-        theta = unit_values(hierarchy, draws, hierarchy.study.cohort)
-        family = self.solve(hierarchy.study.schedule, theta, "family", cores=options.cores)["family"]
-        hidden = dict(draws.hidden)
+        system, hidden = self.target.program.system, dict(draws.hidden)
+        family = self._fitted(draws, "family", cores=options.cores)
         for o in range(len(system.outcomes)):
             for name, values in family_values(system, family, o).items():
-                same_in_all_rows = np.array_equal(values[:, 1:], values[:, :-1], equal_nan=True)
-                hidden[f"{name}_{o}"] = (
-                    (values[:, :1] if same_in_all_rows else values).reshape(*draws.shape, -1).copy()
-                )
+                if np.array_equal(values[:, 1:], values[:, :-1], equal_nan=True):
+                    values = values[:, :1]
+                hidden[f"{name}_{o}"] = values.reshape(*draws.shape, -1).copy()
         return replace(draws, hidden=hidden)
+
+    def kept_parameters(self, draws: Draws, outcome: int) -> dict[str, Floats]:
+        """What `with_rows` kept of one outcome, by (sample, row). One column may serve all rows."""
+        names = self.target.program.system.outcomes[outcome]
+        return {name: draws.hidden_samples(f"{name}_{outcome}") for name in names}
+
+    def parameters(self, draws: Draws, frame: pd.DataFrame, outcome: int, groups: str) -> dict[str, Floats]:
+        """The same of any rows, by solving."""
+        hierarchy, study = self.target.hierarchy, self.target.hierarchy.study
+        cohort, unit = study.read(frame, labelled=groups == "known")
+        theta = unit_values(hierarchy, draws, cohort, groups)
+        solved = self.solve(study.rows(cohort, unit, study.times(frame)), theta, "family")
+        return family_values(self.target.program.system, solved["family"], outcome)
+
+    def log_lik(self, draws: Draws) -> Floats:
+        """Stan's, by (sample, observation)."""
+        return self._fitted(draws, "log_lik", outcomes=self.target.outcomes)
+
+    def _fitted(self, draws: Draws, kept: str, **settings: Any) -> Floats:
+        hierarchy = self.target.hierarchy
+        theta = unit_values(hierarchy, draws, hierarchy.study.cohort)
+        return self.solve(hierarchy.study.schedule, theta, kept, **settings)[kept]

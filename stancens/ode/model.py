@@ -1,42 +1,37 @@
 """`OdeModel`: differential equations for each of many units, observed with error and censoring."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
-from ..censoring import Censored, Censoring, as_frame, read_observed
+from ..censoring import Censoring, as_frame
 from ..engine.options import FitOptions
-from ..engine.posterior import Diagnostics, Draws, Posterior
+from ..engine.posterior import Draws, Posterior
 from ..engine.toolchain import find_toolchain
-from ..errors import ModelError, suggest
-from ..formulas import Design, callers_names
-from ..priors import PriorChoice, prior_from_dict
-from ..results.model import Response, RowParameters
-from .beliefs import Beliefs
-from .data.doses import Doses
+from ..formulas import callers_names
+from ..priors import PriorChoice
+from ..results.model import RowParameters
+from . import storage
 from .data.study import Study
 from .declarations import Constant, Estimated, Expression, Observation, State
-from .effects import unit_values
+from .display import as_text
 from .equations.program import Program
 from .equations.system import System
 from .fit import OdeFit
 from .fitting.inference import Inference
-from .hierarchy import Correlated, Hierarchy
+from .hierarchy import Correlated
 from .integrator import Integrator
+from .panels import plot_units
 from .simulation import at_guesses, prior_draws, simulate
-from .solving import Solver, family_values, keep_flags
-from .storage import system_from_dict, system_to_dict
-from .target import FORMS, Target
-from .trajectories import plot_units
+from .solving import Solver, keep_flags
+from .target import Target, read_form
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_SPELLINGS = {"auto": "whitened", "centered": "centred", "non-centered": "non-centred"}
 
 
 class OdeModel:
@@ -110,49 +105,27 @@ class OdeModel:
             bioavailability or {},
             list(np.array(switch_times, dtype=object).reshape(-1)),
         )
-        frame, scope = as_frame(data), callers_names()
-        study = Study(
-            system, frame, unit, time, t0, doses, lambda text, rows: Design.build(text, rows, scope)
-        )
-        program = Program(system, (choice := Solver(solver, rtol, atol, max_steps)).methods, trusted=True)
-        self._build(program, study, frame, choice, correlated, lkj, priors, parameterisation)
+        frame, choice = as_frame(data), Solver(solver, rtol, atol, max_steps)
+        study = Study(system, frame, unit, time, t0, doses, callers_names())
+        program = Program(system, choice.methods, trusted=True)
+        target = Target.of(program, study, frame, correlated, priors, lkj)
+        self._adopt(frame, Integrator(target, choice), parameterisation)
         if find_toolchain():  # building a model should not set off an install; the first solve checks too
             program.check()
 
-    def _build(
-        self,
-        program: Program,
-        study: Study,
-        frame: pd.DataFrame,
-        choice: Solver,
-        correlated: Correlated,
-        lkj: float,
-        priors: PriorChoice,
-        form: str,
-    ) -> None:
-        self._system, self._study, self._choice = program.system, study, choice
-        self._form = _SPELLINGS.get(form, form)
-        if self._form not in FORMS:
-            raise ModelError(f"There is no parameterisation {form!r}. {suggest(form, FORMS)}")
-        self.responses = tuple(
-            Response(
-                read_observed(one.left_side, frame, positive=one.family.positive), one.family, one.left_side
-            )
-            for one in self._system.observations
-        )
+    def _adopt(self, frame: pd.DataFrame, integrator: Integrator, form: str) -> None:
+        self.integrator, self._form = integrator, read_form(form)
+        self._target, self._hierarchy = integrator.target, integrator.target.hierarchy
+        self.responses, study = self._target.responses, self._hierarchy.study
         self.predictor_columns = (study.time, *study.unit_level_columns)
-        outcome_columns = (name for response in self.responses for name in response.left_side.columns)
+        outcome_columns = (name for response in self.responses for name in response.columns)
         used = {study.unit, study.group, *self.predictor_columns, *outcome_columns}
         self.data = frame[[name for name in frame.columns if name in used]].copy()
-        self._hierarchy = hierarchy = Hierarchy(self._system, study, correlated)
-        outcomes = [response.observed.outcome for response in self.responses]
-        self._target = Target(program, hierarchy, Beliefs(hierarchy, priors, lkj), outcomes)
-        self.integrator = Integrator(self._target, choice)
 
     @property
     def unit_column(self) -> str | None:
         """The column that labels the units."""
-        return self._study.unit
+        return self._hierarchy.study.unit
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -172,7 +145,8 @@ class OdeModel:
     @property
     def stan_data(self) -> dict[str, Any]:
         """The program's data, as they are before any pilot fit: non-centred, with 0 at the guesses."""
-        solver = self._choice.filled(self._choice.methods[0], 1e-8, 1e-10)
+        choice = self.integrator.choice
+        solver = choice.filled(choice.methods[0], 1e-8, 1e-10)
         return self._target.data(self._target.around(self._hierarchy.guess()), solver) | keep_flags("log_lik")
 
     def fit(self, method: str = "nuts", **options: Any) -> OdeFit:
@@ -192,7 +166,7 @@ class OdeModel:
         options = FitOptions.read(draws=draws, chains=chains, seed=seed, progress=progress)
         self._target.program.compile(options)
         prior = self.integrator.with_rows(prior_draws(self._target, options), options)
-        return OdeFit(self, Posterior(prior, Diagnostics("prior", "Draws from the prior")), options)
+        return OdeFit(self, Posterior.of_prior(prior), options)
 
     def simulate(
         self,
@@ -215,7 +189,7 @@ class OdeModel:
             seed: For the random numbers.
         """
         given, rng = {} if parameters is None else parameters, np.random.default_rng(seed)
-        return simulate(self.integrator, self.data, self.responses, given, censoring, rng)
+        return simulate(self.integrator, self.data, given, censoring, rng)
 
     def plot_init_check(
         self,
@@ -226,23 +200,10 @@ class OdeModel:
     ) -> "Figure":
         """The trajectories at the guesses, over the data. The arguments are those of `plot_trajectories`."""
         guesses = at_guesses(self._hierarchy)
-        return plot_units(self.integrator, self.responses, guesses, units, states, log, prob=None)
+        return plot_units(self.integrator, guesses, units, states, log, prob=None)
 
     def __repr__(self) -> str:
-        system, study = self._system, self._study
-        doses = sum(map(len, study.schedule.doses))
-        by_kind: dict[str, list[str]] = {"states": list(system.states), "derived": list(system.derived)}
-        for name, parameter in system.parameters.items():
-            by_kind.setdefault(type(parameter).__name__.lower(), []).append(name)
-        lines = [
-            *(f"{kind}: {', '.join(names)}" for kind, names in by_kind.items() if names),
-            *[f"doses: {doses:,}"] * bool(doses),
-            *[f"solver: {self._choice}"] * bool(system.initial),
-        ]
-        for observation, response in zip(system.observations, self.responses, strict=True):
-            lines += [repr(observation), f"  rows: {response.observed.outcome.describe()}"]
-        lines += ["priors:", *(f"  {line}" for line in self._target.beliefs.describe())]
-        return "\n  ".join([f"OdeModel of {len(study.units):,} unit{'s' * (len(study.units) > 1)}", *lines])
+        return as_text(self.integrator)
 
     # The rest is the Model protocol.
 
@@ -250,80 +211,27 @@ class OdeModel:
         self, draws: Draws, data: pd.DataFrame | None = None, response: int = 0, groups: str = "known"
     ) -> RowParameters:
         if data is None and groups in ("known", "new"):
-            values = {
-                name: draws.hidden_samples(f"{name}_{response}") for name in self._system.outcomes[response]
-            }
+            values = self.integrator.kept_parameters(draws, response)
         else:
-            frame, study = self.data if data is None else as_frame(data), self._study
-            cohort, unit = study.read(frame, labelled=groups == "known")
-            theta = unit_values(self._hierarchy, draws, cohort, groups)
-            family = self.integrator.solve(study.rows(cohort, unit, study.times(frame)), theta, "family")[
-                "family"
-            ]
-            values = family_values(self._system, family, response)
+            values = self.integrator.parameters(draws, self.data if data is None else data, response, groups)
         return lambda rows: {
             name: array if array.shape[1] == 1 else array[:, rows] for name, array in values.items()
         }
 
     def stan_log_lik(self, draws: Draws) -> Floats:
-        theta = unit_values(self._hierarchy, draws, self._study.cohort)
-        solved = self.integrator.solve(self._study.schedule, theta, "log_lik", outcomes=self._target.outcomes)
-        return solved["log_lik"].reshape(*draws.shape, -1)
+        return self.integrator.log_lik(draws).reshape(*draws.shape, -1)
 
     def infer(self, options: FitOptions, held_out: Floats | None = None) -> Posterior:
-        target = self._target
-        if held_out is not None:
-            pairs = zip(target.outcomes, held_out.reshape(len(self.responses), -1) > 0, strict=True)
-            kept = [
-                Censored(np.where(out, np.nan, y.lower), np.where(out, np.nan, y.upper)) for y, out in pairs
-            ]
-            target = replace(target, outcomes=kept)
-        posterior = Inference(target, self._choice, self._form, options).run()
+        target = self._target if held_out is None else self._target.without(held_out > 0)
+        posterior = Inference(target, self.integrator.choice, self._form, options).run()
         return replace(posterior, draws=self.integrator.with_rows(posterior.draws, options))
 
     def to_dict(self) -> dict[str, Any]:
-        study, hierarchy, beliefs = self._study, self._hierarchy, self._target.beliefs
-        for design in study.designs.values():
-            design.check_storable()
-        return {
-            "system": system_to_dict(self._system),
-            "unit": study.unit,
-            "time": study.time,
-            "t0": study.t0,
-            "doses": study.doses.to_dict(),
-            "solver": asdict(self._choice),
-            "correlated": [
-                [hierarchy.parameter_names[hierarchy.random[r]] for r in b] for b in hierarchy.blocks
-            ],
-            "lkj": beliefs.lkj,
-            "priors": {name: prior.to_dict() for name, prior in beliefs.given.items()},
-            "parameterisation": self._form,
-        }
+        return storage.to_dict(self.integrator, self._form)
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], data: pd.DataFrame, trust: bool = False) -> "OdeModel":
         """The model that `to_dict` described. Without `trust`, its equations never reach stanc."""
-        system, choice = system_from_dict(stored["system"]), Solver(**stored["solver"])
-        doses = Doses.from_dict(stored["doses"])
-        study = Study(
-            system,
-            data,
-            stored["unit"],
-            stored["time"],
-            stored["t0"],
-            doses,
-            lambda text, rows: Design.build(text, rows, None),
-        )
-        priors = {name: prior_from_dict(prior) for name, prior in stored["priors"].items()}
-        model, program = cls.__new__(cls), Program(system, choice.methods, trusted=trust)
-        model._build(
-            program,
-            study,
-            data,
-            choice,
-            stored["correlated"],
-            stored["lkj"],
-            priors,
-            stored["parameterisation"],
-        )
+        model, frame = cls.__new__(cls), as_frame(data)
+        model._adopt(frame, *storage.from_dict(stored, frame, trust))
         return model

@@ -1,6 +1,6 @@
 """Parameters and outcomes made by the model itself: at the guesses, from the prior, or at given values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from ..censoring import Censoring
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws
 from ..errors import DataError, ModelError
-from ..results.model import Response
 from .effects import draw_units, read_values
 from .hierarchy import Hierarchy
 from .integrator import Integrator
@@ -26,11 +25,8 @@ def at_guesses(hierarchy: Hierarchy) -> Draws:
 
 
 def prior_draws(target: Target, options: FitOptions) -> Draws:
-    rng, hierarchy, shape = (
-        np.random.default_rng(options.seed),
-        target.hierarchy,
-        (options.chains, options.draws),
-    )
+    rng, hierarchy = np.random.default_rng(options.seed), target.hierarchy
+    shape = (options.chains, options.draws)
     population, unpooled = target.beliefs.sample(rng, options.chains * options.draws)
     group_effects, eta = draw_units(hierarchy, population, rng)
     eta[..., hierarchy.unpooled] = unpooled
@@ -42,12 +38,12 @@ def prior_draws(target: Target, options: FitOptions) -> Draws:
 def simulate(
     integrator: Integrator,
     data: pd.DataFrame,
-    responses: Sequence[Response],
     parameters: Mapping[str, float],
     censoring: Censoring | list[Censoring],
     rng: np.random.Generator,
 ) -> pd.DataFrame:
-    hierarchy, system, count = integrator.target.hierarchy, integrator.target.program.system, len(responses)
+    hierarchy, system = integrator.target.hierarchy, integrator.target.program.system
+    responses, count = integrator.target.responses, len(system.observations)
     each: list[Any] = censoring if isinstance(censoring, list) else [censoring] * count
     if len(each) != count:
         raise ModelError(f"censoring is a list, so it needs an entry for each of the {count} outcomes.")

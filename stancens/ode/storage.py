@@ -1,17 +1,56 @@
-"""A system's declarations as plain values, and back. Nothing stored is run."""
+"""An ODE model's declarations as plain values, and back. Nothing stored is run."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+import pandas as pd
+
 from ..families import family_from_dict
+from ..priors import prior_from_dict
+from .data.doses import Doses
+from .data.study import Study
 from .declarations import Constant, Individual, Observation, Random, Shared, State
+from .equations.program import Program
 from .equations.system import System
+from .integrator import Integrator
+from .solving import Solver
+from .target import Target
 
 _KINDS = {kind.__name__: kind for kind in (Constant, Shared, Individual, Random)}
 
 
-def system_to_dict(system: System) -> dict[str, Any]:
+def to_dict(integrator: Integrator, form: str) -> dict[str, Any]:
+    target = integrator.target
+    h, study = target.hierarchy, target.hierarchy.study
+    for design in study.designs.values():
+        design.check_storable()
+    return {
+        "system": _system_to_dict(target.program.system),
+        "unit": study.unit,
+        "time": study.time,
+        "t0": study.t0,
+        "doses": study.doses.to_dict(),
+        "solver": asdict(integrator.choice),
+        "correlated": h.correlated,
+        "lkj": target.beliefs.lkj,
+        "priors": {name: prior.to_dict() for name, prior in target.beliefs.given.items()},
+        "parameterisation": form,
+    }
+
+
+def from_dict(stored: Mapping[str, Any], data: pd.DataFrame, trust: bool) -> tuple[Integrator, str]:
+    """The arguments of `to_dict`, rebuilt on `data`."""
+    system, choice = _system_from_dict(stored["system"]), Solver(**stored["solver"])
+    doses = Doses.from_dict(stored["doses"])
+    study = Study(system, data, stored["unit"], stored["time"], stored["t0"], doses, scope=None)
+    priors = {name: prior_from_dict(prior) for name, prior in stored["priors"].items()}
+    program = Program(system, choice.methods, trusted=trust)
+    target = Target.of(program, study, data, stored["correlated"], priors, stored["lkj"])
+    return Integrator(target, choice), stored["parameterisation"]
+
+
+def _system_to_dict(system: System) -> dict[str, Any]:
     """Names are kept in lists, since their order matters and JSON's objects promise none."""
     return {
         "equations": system.equations.text,
@@ -27,7 +66,7 @@ def system_to_dict(system: System) -> dict[str, Any]:
     }
 
 
-def system_from_dict(stored: Mapping[str, Any]) -> System:
+def _system_from_dict(stored: Mapping[str, Any]) -> System:
     return System(
         stored["equations"],
         {name: State(**fields) for name, fields in stored["states"]},

@@ -1,22 +1,28 @@
 """One posterior: a model's program with its data, in any of the sampler's coordinates."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..censoring import Censored
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws
 from ..engine.runner import Runner, StanOutput
+from ..errors import ModelError, suggest
+from ..priors import PriorChoice
+from ..results.model import Response
 from .beliefs import Beliefs
+from .data.study import Study
 from .equations.program import Program
-from .hierarchy import Hierarchy
+from .hierarchy import Correlated, Hierarchy
 from .solving import Solver, keep_flags, outcome_data, solve
 
 FORMS = ("whitened", "non-centred", "centred")
+_SPELLINGS = {"auto": "whitened", "centered": "centred", "non-centered": "non-centred"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +44,39 @@ class Coordinates:
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """All that fitting needs. `outcomes` are the data's, less any that are held out."""
+    """All that fitting needs."""
 
     program: Program
     hierarchy: Hierarchy
     beliefs: Beliefs
-    outcomes: list[Censored]
+    responses: tuple[Response, ...]
+
+    @classmethod
+    def of(
+        cls,
+        program: Program,
+        study: Study,
+        frame: pd.DataFrame,
+        correlated: Correlated,
+        priors: PriorChoice,
+        lkj: float,
+    ) -> "Target":
+        responses = (Response.read(frame, one.family, one.left_side) for one in program.system.observations)
+        hierarchy = Hierarchy(program.system, study, correlated)
+        return cls(program, hierarchy, Beliefs(hierarchy, priors, lkj), tuple(responses))
+
+    def without(self, held_out: Mask) -> "Target":
+        """With these observations missing."""
+        responses = []
+        for response, out in zip(self.responses, held_out.reshape(len(self.responses), -1), strict=True):
+            y = response.observed.outcome
+            kept = Censored(np.where(out, np.nan, y.lower), np.where(out, np.nan, y.upper))
+            responses.append(replace(response, observed=replace(response.observed, outcome=kept)))
+        return replace(self, responses=tuple(responses))
+
+    @property
+    def outcomes(self) -> list[Censored]:
+        return [response.observed.outcome for response in self.responses]
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -121,3 +154,10 @@ class Target:
 
     def draws(self, output: StanOutput) -> Draws:
         return self.hierarchy.draws(*self.read(output))
+
+
+def read_form(given: str) -> str:
+    """The one of `FORMS` that `parameterisation=` names."""
+    if (form := _SPELLINGS.get(given, given)) not in FORMS:
+        raise ModelError(f"There is no parameterisation {given!r}. {suggest(given, FORMS)}")
+    return form

@@ -10,12 +10,9 @@ import pandas as pd
 from ..arrays import Floats, blocks
 from ..censoring import as_frame, numbers
 from ..engine.posterior import Draws
-from ..errors import DataError, ModelError, StancensWarning, suggest, warn
-from ..results.model import Response
 from ..results.summary import tail_probabilities
 from .data.schedule import Schedule
 from .data.study import Cohort, Study
-from .data.units import label_text
 from .effects import unit_values
 from .equations.system import System
 from .integrator import Integrator
@@ -23,11 +20,9 @@ from .solving import failures, family_values
 
 if TYPE_CHECKING:
     import xarray as xr
-    from matplotlib.figure import Figure
 
 UnitChoice: TypeAlias = str | Sequence[Any] | pd.DataFrame | None
 _REPLICATES = 4000
-_PLOTTED_SAMPLES, _PLOTTED_TIMES, _MOST_PLOTTED_UNITS = 200, 121, 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,71 +115,6 @@ def trajectories(
     return table.assign(kind=table["name"].map(curves.kinds), **bands)
 
 
-def plot_units(
-    integrator: Integrator,
-    responses: Sequence[Response],
-    draws: Draws,
-    units: Sequence[Any] | None,
-    states: Sequence[str] | bool,
-    log: bool | None,
-    prob: float | None,
-) -> "Figure":
-    """Fitted units' curves over their data. With no `prob`, there are no bands."""
-    from ..plots.trajectories import Panel, plot_panels
-
-    hierarchy, system = integrator.target.hierarchy, integrator.target.program.system
-    study = hierarchy.study
-    shown = list(system.states if states is True else [states] if isinstance(states, str) else states or ())
-    for name in set(shown) - set(system.quantities):
-        raise ModelError(f"states: the model has no state {name!r}. {suggest(name, system.quantities)}")
-    at = _positions(study, study.units.labels[:_MOST_PLOTTED_UNITS] if units is None else units)
-    if units is None and len(at) < len(study.units):
-        warn(
-            f"Only the first {len(at)} of {len(study.units)} units are drawn. Choose with units=.",
-            StancensWarning,
-        )
-    fitted = study.schedule
-    rows = [fitted.rows_by_unit[u] for u in at]
-    times = _grid(fitted, at)
-    theta = unit_values(hierarchy, thinned(draws, _PLOTTED_SAMPLES), study.cohort.take(at))
-    bands = (
-        Solution.solve(integrator, fitted.on_grid(at, times), theta)
-        .bands(prob or 0.5)
-        .reshape(5, *times.shape, -1)
-    )
-    panels = [
-        Panel(
-            title="" if study.unit is None else f"{study.unit} {study.units.labels[u]}",
-            times=times[i],
-            bands=bands[:, i, :, len(system.quantities) + o],
-            states={name: bands[:3, i, :, system.quantities.index(name)] for name in shown if o == 0},
-            row_times=fitted.time[rows[i]],
-            outcome=response.observed.outcome[rows[i]],
-            response=o,
-        )
-        for i, u in enumerate(at)
-        for o, response in enumerate(responses)
-    ]
-    return plot_panels(panels, responses, str(study.time), log, prob)
-
-
-def thinned(draws: Draws, most: int | None) -> Draws:
-    """About `most` of the draws, evenly spaced in each chain, without their hidden arrays."""
-    if most is not None and (not isinstance(most, int) or most < 1):
-        raise ModelError(f"samples must be a whole number of at least 1, or None for all, not {most!r}.")
-    return Draws(draws.names, draws.values[:, :: -(-draws.size // (most or draws.size))])
-
-
-def _grid(fitted: Schedule, units: list[int]) -> Floats:
-    """Times for each unit: evenly spaced, and either side of each dose, so that its jump is drawn."""
-    grids = []
-    for u in units:
-        last, doses = fitted.time[fitted.rows_by_unit[u][-1]], fitted.doses[u][:_PLOTTED_TIMES, 0]
-        near = np.concatenate([doses, doses + 1e-6 * (last - fitted.t0)])
-        grids.append(np.union1d(np.linspace(fitted.t0, last, _PLOTTED_TIMES), near[near < last]))
-    return np.stack([np.pad(grid, (0, max(map(len, grids)) - len(grid)), "edge") for grid in grids])
-
-
 def _choose(study: Study, units: UnitChoice) -> tuple[Cohort, str]:
     """The units asked for, and what to do about their effects."""
     if units is None:
@@ -193,12 +123,4 @@ def _choose(study: Study, units: UnitChoice) -> tuple[Cohort, str]:
         return study.typical(units), "population" if units == "typical" else "new"
     if hasattr(units, "columns") or isinstance(units, Mapping):
         return study.read(as_frame(units))[0], "new"
-    return study.cohort.take(_positions(study, units)), "known"
-
-
-def _positions(study: Study, units: Any) -> list[int]:
-    position = {label: u for u, label in enumerate(study.units.labels)}
-    labels = [label_text(label) for label in (units if pd.api.types.is_list_like(units) else [units])]
-    for label in [label for label in labels if label not in position] if labels else [""]:
-        raise DataError(f"units: there is no fitted unit {label!r}. {suggest(label, position)}")
-    return [position[label] for label in labels]
+    return study.cohort.take(study.units.positions(units)), "known"

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..engine.posterior import Diagnostics, Draws
-from ..errors import DataError, ModelError, suggest
+from ..errors import ModelError, no_such_parameter
 from ..results.model import Model
 from ..results.summary import summarise, tail_probabilities
 from .style import COLOURS, panels, short_labels
@@ -27,7 +27,7 @@ def plot_coefficients(
         names = model.population_names
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     for name in set(names) - set(draws.names):
-        raise DataError(f"The model has no parameter {name!r}. {suggest(name, draws.names)}")
+        raise no_such_parameter(name, draws.names)
     if not 0 < len(names) <= _MOST_NAMES:
         raise ModelError(
             f"A plot can show 1 to {_MOST_NAMES} parameters, not {len(names):,}. Choose with names=."

@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..arrays import Floats, Integers
-from ..censoring import MISSING, Censored
+from ..censoring import MISSING, Censored, label_text
 from ..errors import DataError, ModelError
+from ..families.quantile import QuantileFamily
 from ..results.answers.cases import Cases
-from ..results.answers.covariates import Covariate, population_predictors, spell, typical_row
+from ..results.answers.covariates import Covariate, population_predictors, typical_row
 from ..results.answers.estimates import Report
 from ..results.answers.questions import Question
 from .style import COLOURS, add_legend, draw_band, draw_outcomes, log_axis, panels, plain, short_labels
@@ -37,7 +38,7 @@ def plot_effect(
     if column is None and (column := next(iter(population_predictors(cases)), None)) is None:
         raise ModelError("The model has no predictor to plot along. Try plot_survival().")
     if quantity is None:
-        tau = getattr(cases.family, "tau", 0.5)
+        tau = cases.family.tau if isinstance(cases.family, QuantileFamily) else 0.5
         quantity, arguments = ("median", arguments) if tau == 0.5 else ("quantile", {"q": tau, **arguments})
     if any(np.ndim(value) for value in arguments.values()):
         raise ModelError(f"plot_effect takes a single value of {', '.join(arguments)}.")
@@ -79,7 +80,7 @@ def plot_effect(
     if log or (log is None and cases.family.positive and quantity not in _OWN_SCALE):
         log_axis(ax, "y")
     if levels:
-        ticks = short_labels([spell(level) for level in levels], 24)
+        ticks = short_labels([label_text(level) for level in levels], 24)
         slant: Any = {"rotation": 40, "ha": "right"} if max(map(len, ticks)) * len(ticks) > 50 else {}
         ax.set_xticks(range(len(ticks)), ticks, rotation_mode="anchor", **slant)
         ax.set_xlim(-0.6, len(ticks) - 0.4)
@@ -109,11 +110,11 @@ def _series(cases: Cases, by: str | None, column: str) -> tuple[dict[str, Any], 
     if covariate.levels is None or not covariate.is_categorical:
         values = np.unique(np.quantile(covariate.values, [0.1, 0.5, 0.9]))
         digits = next(k for k in range(3, 18) if len({f"{v:.{k}g}" for v in values}) == len(values))
-        return {f"{by} = {spell(float(f'{v:.{digits}g}'))}": v for v in values}, None
+        return {f"{by} = {label_text(float(f'{v:.{digits}g}'))}": v for v in values}, None
     if len(covariate.levels) > len(COLOURS):
         raise DataError(f"{by!r} has {len(covariate.levels):,} levels, and by= can show {len(COLOURS)}.")
     membership = pd.Index(covariate.levels).get_indexer(covariate.values.to_numpy())
-    return {f"{by} = {spell(level)}": level for level in covariate.levels}, membership
+    return {f"{by} = {label_text(level)}": level for level in covariate.levels}, membership
 
 
 def _draw_points(ax: Axes, x: Floats, table: pd.DataFrame, colour: str, label: str) -> None:

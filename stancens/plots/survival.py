@@ -8,11 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..arrays import Floats
-from ..censoring import INTERVAL, LEFT, MISSING, RIGHT, Censored, Observed
+from ..censoring import INTERVAL, LEFT, MISSING, RIGHT, Censored, Observed, label_text
 from ..checks.nonparametric import SurvivalCurve, nonparametric_survival
 from ..errors import DataError
 from ..results.answers.cases import Cases
-from ..results.answers.covariates import spell
 from ..results.answers.curves import expected_survival
 from .style import (
     COLOURS,
@@ -41,7 +40,7 @@ def plot_survival(cases: Cases, by: Any, log: bool | None, prob: float) -> Figur
         raise DataError(
             f"by= makes {len(labels):,} groups, and {_MOST_PANELS} can be shown. Bin it with pandas.cut."
         )
-    ends = _finite_ends(observed.outcome)
+    ends = observed.outcome.finite_ends
     positive = ends[ends > 0]
     is_time = cases.response.left_side.form == "survival"
     if log is None:
@@ -86,12 +85,7 @@ def plot_survival(cases: Cases, by: Any, log: bool | None, prob: float) -> Figur
 
 def _name(labels: pd.Index, label: Any) -> str:
     parts = zip(labels.names, label if labels.nlevels > 1 else [label], strict=True)
-    return ", ".join(f"{key} = {spell(value)}" if key else spell(value) for key, value in parts)
-
-
-def _finite_ends(outcome: Censored) -> Floats:
-    ends = np.concatenate([outcome.lower, outcome.upper])
-    return ends[np.isfinite(ends)]
+    return ", ".join(f"{key} = {label_text(value)}" if key else label_text(value) for key, value in parts)
 
 
 def _grid(ends: Floats, log: bool, from_zero: bool, entry: float) -> Floats:
@@ -116,7 +110,7 @@ def _draw_estimate(ax: Axes, observed: Observed, first: float, colour: str) -> N
     outcome = observed.outcome
     if (outcome.code == MISSING).all():
         return
-    x, y = _corners(nonparametric_survival(observed), first, _finite_ends(outcome).max())
+    x, y = _corners(nonparametric_survival(observed), first, outcome.finite_ends.max())
     ax.plot(x, y, color=colour, lw=0.9, zorder=3)
     for code in (LEFT, RIGHT):
         limits = np.unique(outcome.value[outcome.code == code])

@@ -104,20 +104,15 @@ def _scale(ax: Axes, log: bool, limits: tuple[float, float] | None) -> None:
     ax.tick_params(labelsize="small")
 
 
-def _recorded(outcome: Censored) -> Floats:
-    ends = np.concatenate([outcome.lower, outcome.upper])
-    return ends[np.isfinite(ends)]
-
-
 def _suits_log(response: Response) -> bool:
-    values = _recorded(response.observed.outcome)
+    values = response.observed.outcome.finite_ends
     values = values[values > 0]
     return response.family.positive and (not len(values) or values.max() > _SPAN_FOR_LOG * values.min())
 
 
 def _limits(shown: Sequence[Panel], log: bool, prob: float | None) -> tuple[float, float] | None:
     """Room for all the data, and for as much of the curves as leaves the data readable."""
-    data = np.concatenate([_recorded(panel.outcome) for panel in shown])
+    data = np.concatenate([panel.outcome.finite_ends for panel in shown])
     curves = np.concatenate([panel.bands[: 5 if prob else 1].ravel() for panel in shown])
     data, curves = (
         values[np.isfinite(values) & (values > (1e-99 if log else -np.inf))] for values in (data, curves)

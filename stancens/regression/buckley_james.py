@@ -1,17 +1,15 @@
 """Buckley and James's least squares for a censored outcome: a baseline that needs no Stan."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import special
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..censoring import EXACT, INTERVAL, LEFT, MISSING, RIGHT, Observed, as_frame, read_observed, refuse_rows
 from ..codegen.rows import encode
-from ..errors import ConvergenceWarning, DataError, ModelError, warn
+from ..errors import ConvergenceWarning, DataError, ModelError, warn, whole_number
 from ..families import FAMILIES
 from ..formulas import callers_names, split_formula
 from ..parallel import single_threaded_blas
@@ -82,8 +80,7 @@ def buckley_james(
     """
     if not isinstance(log, bool | np.bool_):
         raise ModelError(f"log must be True or False, not {log!r}.")
-    if not isinstance(replicates, Integral) or replicates < 2:
-        raise ModelError(f"replicates must be a whole number of at least 2, not {replicates!r}.")
+    replicates = whole_number(replicates, "replicates", 2)
     (left_side, right_side), frame = split_formula(formula), as_frame(data)
     observed = read_observed(left_side, frame, positive=log, weights=weights)
     others = [name for name in frame.columns if name not in (*left_side.columns, weights)]
@@ -99,7 +96,7 @@ def buckley_james(
             "some level or term has none. Merge or remove the term, or use sc.Regression with a prior."
         )
     problem = _Problem(basis.matrix, sign * (values - terms.fitted_offset[rows]), censored)
-    with single_threaded_blas():
+    with single_threaded_blas:
         point, period = problem.solve(counts, np.zeros(len(names)))
         # Random weights, unlike resampled rows, never lose a rare level.
         rng = np.random.default_rng(seed)
@@ -115,7 +112,7 @@ def buckley_james(
     return BuckleyJames(pd.Series(point @ to_user, names), table, period > 1, period > 0)
 
 
-def _one_sided(observed: Observed, log: bool) -> tuple[NDArray[np.bool_], int, Floats, NDArray[np.bool_]]:
+def _one_sided(observed: Observed, log: bool) -> tuple[Mask, int, Floats, Mask]:
     """The rows that count, the sign that makes them right-censored, their values, and which are censored."""
     encoded = encode(FAMILIES["lognormal" if log else "normal"], observed.outcome)
     code = np.where(observed.weights > 0, encoded["code"], MISSING)
@@ -139,7 +136,7 @@ class _Problem:
 
     design: Floats
     values: Floats
-    censored: NDArray[np.bool_]
+    censored: Mask
 
     def solve(self, weights: Floats, start: Floats) -> tuple[Floats, int]:
         """The estimate, and the period of the cycle that it averages: 1 for a fixed point, 0 for none."""

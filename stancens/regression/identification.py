@@ -1,9 +1,8 @@
 """Warnings for parameters that only their priors hold."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..censoring import LEFT, RIGHT, Observed, describe_rows
 from ..codegen.rows import encode
 from ..errors import DataWarning, warn
@@ -73,7 +72,7 @@ def _moved_names(predictor: Predictor, direction: Floats) -> str:
     )
 
 
-def _predicts(predictor: Predictor, scale: OutcomeScale, rows: NDArray[np.bool_]) -> bool:
+def _predicts(predictor: Predictor, scale: OutcomeScale, rows: Mask) -> bool:
     matrix, limits = predictor.basis.matrix[rows], scale.values[rows]
     residuals = limits - matrix @ np.linalg.lstsq(matrix, limits)[0]
     return bool(np.abs(residuals).max() < _NEGLIGIBLE * scale.spread)

@@ -1,12 +1,11 @@
 """The linear algebra of one predictor's normal approximation: its fixed coordinates, then each effect's."""
 
 from functools import cached_property
-from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats, Integers
+from ..arrays import Floats, Integers, spans
 from .effects import Effect, GroupEffect
 from .hierarchy import EffectTuning, Tuning
 
@@ -26,8 +25,7 @@ class MixedSystem:
         covariances: list[Floats],
     ) -> None:
         self._effects, self._covariances, self._fixed = effects, covariances, len(fixed_prior)
-        ends = accumulate((effect.size for effect in effects), initial=self._fixed)
-        self.spans = [slice(*pair) for pair in pairwise(ends)]
+        self.spans = spans((effect.size for effect in effects), start=self._fixed)
         self._priors = [np.linalg.inv(covariance) for covariance in covariances]
         self.prior = sparse.block_diag(
             [sparse.csr_array(fixed_prior), *map(_spread, self._priors)], format="csr"

@@ -1,6 +1,5 @@
 """`Regression`: Tobit, accelerated failure time and related models, from a formula."""
 
-import re
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
@@ -11,30 +10,24 @@ import pandas as pd
 
 from .. import families
 from ..arrays import Floats
-from ..censoring import Censoring, as_frame, read_observed
+from ..censoring import Censoring, as_frame
 from ..engine.options import FitOptions
-from ..engine.posterior import Diagnostics, Draws, Posterior
+from ..engine.posterior import Draws, Posterior
 from ..engine.runner import open_runner
-from ..errors import DataError, ModelError
-from ..families.cure import Cured
-from ..families.quantile import QuantileFamily
+from ..errors import DataError
 from ..fit import Fit
-from ..formulas import callers_names, split_formula
+from ..formulas import callers_names
 from ..memory import require_memory
-from ..parallel import single_threaded_blas
-from ..priors import Prior, PriorChoice, prior_from_dict
-from ..results.model import Response, RowParameters
+from ..priors import Prior, PriorChoice
+from ..results.model import RowParameters
+from .assembly import Assembly
+from .display import as_text
 from .effects import GroupEffect
-from .fitting import training
-from .fitting.hierarchical import HierarchicalInference
-from .fitting.plain import PlainInference
+from .fitting import networks
+from .fitting.infer import infer, trained
 from .identification import warn_if_unidentified
-from .parameters import Parameters
-from .program import Program
-from .quantile.program import QuantileProgram, refuse_unsupported
-from .scale import OutcomeScale
 from .simulation import one_draw, prior_draws
-from .terms import Terms
+from .spec import Spec
 
 
 class Regression:
@@ -74,55 +67,16 @@ class Regression:
         weights: str | None = None,
         priors: PriorChoice = None,
     ) -> None:
-        self._build(formula, data, family, sigma, cure, truncation, weights, priors, callers_names())
-        warn_if_unidentified(self.family, self._parameters, self._observed, self._scale)
+        spec = Spec(formula, families.family(family), sigma, cure, truncation, weights, priors)
+        self._adopt(Assembly.of(spec, as_frame(data), callers_names()))
+        warn_if_unidentified(self.family, self._parameters, self._observed, self._parts.scale)
 
-    @single_threaded_blas()
-    def _build(
-        self,
-        formula: str,
-        data: pd.DataFrame,
-        family: str | families.Family,
-        sigma: str,
-        cure: str | None,
-        truncation: tuple[Any, Any] | None,
-        weights: str | None,
-        priors: PriorChoice,
-        scope: Mapping[str, Any] | None,
-    ) -> None:
-        self.formula, self.sigma, self.cure = formula, sigma, cure
-        left_side, location = split_formula(formula)
-        family, frame = families.family(family), as_frame(data)
-        observed = read_observed(
-            left_side, frame, positive=family.positive, truncation=truncation, weights=weights
-        )
-        truncated = any(end is not None for end in truncation or ())
-        program: type[Program] = Program
-        parametric = family
-        if isinstance(family, QuantileFamily):
-            refuse_unsupported(str(sigma).strip("~ ") != "1", cure is not None, truncated)
-            program, parametric = QuantileProgram, family.stand_in
-        self.family = family if cure is None else Cured.of(family)
-        self._observed = observed
-        self.responses = (Response(observed, self.family, left_side, truncation, weights),)
-
-        outcome_columns = [
-            *left_side.columns,
-            *(name for name in (*(truncation or ()), weights) if isinstance(name, str)),
-        ]
-        others = [name for name in frame.columns if name not in outcome_columns]
-        texts = {"mu": location, **self._further_formulas}
-        terms = {name: Terms.build(text, frame, others, scope) for name, text in texts.items()}
-        self._designs = [design for part in terms.values() for design in part.designs]
-        self.predictor_columns = tuple(
-            dict.fromkeys(name for part in terms.values() for name in part.columns)
-        )
-        used = {*outcome_columns, *self.predictor_columns}
-        self.data = frame[[name for name in frame.columns if name in used]].copy()
-
-        self._scale = OutcomeScale.of(observed, parametric, terms["mu"].fitted_offset)
-        self._parameters = Parameters.build(self.family, terms, self._scale, priors)
-        self._program = program(self.family, self._parameters, truncated)
+    def _adopt(self, parts: Assembly) -> None:
+        self.formula, self.sigma, self.cure = parts.spec.formula, parts.spec.sigma, parts.spec.cure
+        self.data, self.predictor_columns = parts.data, parts.predictor_columns
+        self.family, self.responses = parts.response.family, (parts.response,)
+        self._parts, self._observed = parts, parts.response.observed
+        self._program, self._parameters = parts.program, parts.program.parameters
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -135,19 +89,6 @@ class Regression:
         groups = (effect for effect in self._parameters.effects if isinstance(effect, GroupEffect))
         grouped = {name for effect in groups for name in effect.coefficient_names}
         return tuple(name for name in self.parameter_names if name not in grouped)
-
-    @property
-    def _further_formulas(self) -> dict[str, str]:
-        """The terms of sigma and cure, where they are more than a constant."""
-        formulas = {}
-        for name, text in (("sigma", self.sigma), ("cure", self.cure or "1")):
-            if not isinstance(text, str):
-                raise ModelError(f"{name}= takes terms such as '1' or 'age + sex', not {text!r}.")
-            if text.replace("~", "").strip() != "1":
-                formulas[name] = text
-        if "sigma" in formulas and not self.family.has_sigma:
-            raise ModelError(f"The {self.family.name} family has no sigma. Leave out sigma=.")
-        return formulas
 
     @property
     def priors(self) -> dict[str, Prior]:
@@ -173,14 +114,10 @@ class Regression:
             **options: `seed`, `chains`, `draws`, `progress` and the other `FitOptions`.
         """
         read, model = FitOptions.read(method=method, **options), self
-        if training.networks(self._program):  # the fit's own copy of the model keeps their weights
-            model = self._with_program(training.train(self._program, self._observed, self._scale, read))
+        if (parts := trained(self._parts, read)) is not self._parts:
+            model = copy(self)  # the fit's own copy keeps the networks' weights
+            model._adopt(parts)
         return Fit.run(model, read)
-
-    def _with_program(self, program: Program) -> "Regression":
-        model = copy(self)
-        model._program, model._parameters = program, program.parameters
-        return model
 
     def sample_prior(
         self, draws: int = 1000, *, chains: int = 4, seed: int | None = None, progress: bool = True
@@ -188,7 +125,7 @@ class Regression:
         """Independent draws from the prior, for looking at what it predicts. Nothing is compiled."""
         options = FitOptions.read(draws=draws, chains=chains, seed=seed, progress=progress)
         prior = prior_draws(self._parameters, (chains, draws), np.random.default_rng(options.seed))
-        return Fit(self, Posterior(prior, Diagnostics("prior", "Draws from the prior")), options)
+        return Fit(self, Posterior.of_prior(prior), options)
 
     def simulate(
         self, parameters: Mapping[str, float], *, censoring: Censoring = None, seed: int | None = None
@@ -207,25 +144,12 @@ class Regression:
             )
         rng, window = np.random.default_rng(seed), self._observed.window
         point = one_draw(self._parameters, dict(parameters), rng)
-        truth = self.family.sample(
-            rng, window.lower, window.upper, **self.row_parameters(point)(slice(None))
-        )[0]
+        values = self.row_parameters(point)(slice(None))
+        truth = self.family.sample(rng, window.lower, window.upper, **values)[0]
         return self.responses[0].left_side.record(self.data, truth, censoring, rng).assign(truth=truth)
 
     def __repr__(self) -> str:
-        response = self.responses[0]
-        facts = {
-            "family": re.sub(r"^Family\('(.*)'(.*)\)$", r"\1\2", repr(self.family)),
-            "log sigma": self._further_formulas.get("sigma"),
-            "cure": self.cure,
-            "truncation": response.truncation,
-            "weights": response.weights,
-            "rows": self._observed.outcome.describe(),
-        }
-        width = max(map(len, self.priors))
-        lines = [f"  {name}: {value}" for name, value in facts.items() if value is not None]
-        priors = [f"    {name:<{width}} ~ {prior!r}" for name, prior in self.priors.items()]
-        return "\n".join([f"Regression: {self.formula}", *lines, "  priors:", *priors])
+        return as_text(self._parts)
 
     # The rest is the Model protocol.
 
@@ -243,57 +167,17 @@ class Regression:
         with open_runner(self.stan_code, self.stan_data, FitOptions(progress=False)) as runner:
             return runner.generate(parameters).variables["log_lik"]
 
-    @single_threaded_blas()
     def infer(self, options: FitOptions, held_out: Floats | None = None) -> Posterior:
-        observed, scale = self._observed, self._scale
-        if held_out is not None:
-            observed = replace(observed, weights=np.maximum(observed.weights - held_out, 0))
-        program, networks = self._program, training.networks(self._program)
-        retrain = any(held_out is not None or network.trained is None for network in networks)
-        if retrain:
-            program = training.train(program, observed, scale, options)
-        inference = HierarchicalInference if self._parameters.effects else PlainInference
-        posterior = program.finished(inference(program, observed, scale, options).run(), observed)
-        if retrain:
-            posterior = training.carrying(posterior, program)
-        return training.noted(posterior) if networks else posterior
+        return infer(self._parts, options, held_out)
 
     def to_dict(self) -> dict[str, Any]:
-        response = self.responses[0]
-        for design in self._designs:
-            design.check_storable()
-        if any(np.ndim(end) for end in response.truncation or ()):
-            raise ModelError(
-                "truncation= holds an array, which cannot be saved. Make it a column of the data."
-            )
-        return {
-            "formula": self.formula,
-            "family": self.family.to_dict(),
-            "sigma": self.sigma,
-            "cure": self.cure,
-            "truncation": response.truncation
-            and [end if end is None or isinstance(end, str) else float(end) for end in response.truncation],
-            "weights": response.weights,
-            "priors": {name: prior.to_dict() for name, prior in self.priors.items()},
-            "networks": training.stored(self._program),
-        }
+        for predictor in self._parameters.predictors:
+            predictor.terms.check_storable()
+        return self._parts.spec.to_dict(self.priors) | {"networks": networks.stored(self._program)}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], data: pd.DataFrame, trust: bool = False) -> "Regression":
         """The model that `to_dict` described. It needs no trust: nothing stored is run or compiled."""
-        model = cls.__new__(cls)
-        family = families.family_from_dict(stored["family"])
-        priors = {name: prior_from_dict(prior) for name, prior in stored["priors"].items()}
-        truncation = tuple(stored["truncation"]) if stored["truncation"] else None
-        model._build(
-            stored["formula"],
-            data,
-            family,
-            stored["sigma"],
-            stored["cure"],
-            truncation,
-            stored["weights"],
-            priors,
-            None,
-        )
-        return model._with_program(training.restored(model._program, stored.get("networks", {})))
+        model, parts = cls.__new__(cls), Assembly.of(Spec.from_dict(stored), as_frame(data), scope=None)
+        model._adopt(replace(parts, program=networks.restored(parts.program, stored.get("networks", {}))))
+        return model

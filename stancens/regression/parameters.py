@@ -4,15 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, spans
 from ..engine.posterior import Draws
-from ..errors import DataError, ModelError, suggest
+from ..errors import DataError, ModelError, no_such_parameter
 from ..families import Family
-from ..priors import LKJ, Beta, Flat, HalfStudentT, Prior, PriorChoice, read_priors
+from ..priors import LKJ, Beta, HalfStudentT, Prior, PriorChoice, read_priors
 from .basis import Basis
 from .component import Component
 from .effects import Effect
@@ -49,10 +48,10 @@ class Parameters:
             positive |= {name: True for effect in plain.effects for name in effect.priors}
         special = {name: type(prior) for name, prior in plain.priors.items() if isinstance(prior, Beta | LKJ)}
         given = read_priors(priors, positive, special)
-        for name in (name for effect in plain.effects for name in effect.priors):
-            if isinstance(given.get(name), Flat):
-                raise ModelError(f"With a flat prior on {name!r} there is no posterior. Give a proper one.")
-        return cls(tuple(part.with_priors(given) for part in plain.components), given)
+        chosen = cls(tuple(part.with_priors(given) for part in plain.components), given)
+        for effect in chosen.effects:
+            effect.check_priors()
+        return chosen
 
     @property
     def predictors(self) -> list[Predictor]:
@@ -81,8 +80,7 @@ class Parameters:
     @cached_property
     def spans(self) -> list[slice]:
         """Where each component's coordinates are."""
-        ends = accumulate((len(part.names) for part in self.components), initial=0)
-        return [slice(*pair) for pair in pairwise(ends)]
+        return spans(len(part.names) for part in self.components)
 
     def split(self, array: Floats) -> list[tuple[Component, Floats]]:
         """Each component with its part of the last axis."""
@@ -121,18 +119,17 @@ class Parameters:
         """Coordinates, moved so that the named parameters have the given values in the user's units."""
         known = (*self.names, *self.pooled_names)
         for name in given.keys() - set(known):
-            raise DataError(f"The model has no parameter {name!r}. {suggest(name, known)}")
+            raise no_such_parameter(name, known)
         values = [
             given.get(name, value) for name, value in zip(self.names, self.to_user(coordinates), strict=True)
         ]
+        links = {part.parameter: part.link for part in self.components if isinstance(part, Scalar)}
+        sds = {name for effect in self.effects for name in effect.scale_names[: effect.width]}
         for name, value in given.items():
-            link = next(
-                (part.link for part in self.components if part.parameter == name and name in part.names),
-                IDENTITY,
-            )
             with np.errstate(all="ignore"):
-                if not np.isfinite(link.forward(np.array(value, float))) or ("sd(" in name and value < 0):
-                    raise ModelError(f"{value} is not a possible value of {name!r}.")
+                linked = links.get(name, IDENTITY).forward(np.array(value, float))
+            if not np.isfinite(linked) or (name in sds and value < 0):
+                raise ModelError(f"{value} is not a possible value of {name!r}.")
         return self.from_user(np.array(values, float)) if given else coordinates
 
     def _each(self, convert: Callable[[Component, Floats], Floats], array: Floats) -> Floats:

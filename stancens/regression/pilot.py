@@ -1,5 +1,6 @@
 """A quick approximate fit of a model with effects. It tunes the sampler, and has no say in the posterior."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,7 +34,17 @@ class Estimate:
 
     @property
     def linear(self) -> Floats:
+        """On the rows that count."""
         return self.base + self.design @ self.point
+
+    def on_every_row(self) -> Floats:
+        matrix, base = self.component.design(slice(None))
+        return base + matrix @ self.point[: matrix.shape[1]] + sum(self.by_effect())
+
+    def by_effect(self) -> list[Floats]:
+        """What each effect adds to every row."""
+        pairs = zip(self.effects, self.system.spans, strict=True)
+        return [effect.sparse_matrix() @ self.point[span] for effect, span in pairs]
 
 
 def run_pilot(family: Family, parameters: Parameters, observed: Observed, start: Floats) -> list[Estimate]:
@@ -47,6 +58,20 @@ def run_pilot(family: Family, parameters: Parameters, observed: Observed, start:
             if max([pilot.improve(estimate) for estimate in pilot.estimates]) < _SETTLED:
                 break
     return pilot.estimates
+
+
+def along(
+    part: Component, linears: Mapping[Component, Floats], family: Family, observed: Observed
+) -> tuple[Callable[[Floats], Floats], Floats | float]:
+    """The rows' log-likelihood as one linear predictor moves; and the scale over which it is smooth."""
+    values = {other.parameter: other.link.inverse(linear) for other, linear in linears.items()}
+    outcome, window = observed.outcome, (observed.window.lower, observed.window.upper)
+
+    def log_lik(linear: Floats) -> Floats:
+        own = {part.parameter: part.link.inverse(linear)}
+        return family.log_lik(outcome.lower, outcome.upper, window, **values | own)
+
+    return log_lik, values.get("sigma", 1.0) if part.parameter == "mu" else 1.0
 
 
 def _first_estimate(component: Component, start: Floats, rows: Integers) -> Estimate:
@@ -68,29 +93,21 @@ class _Pilot:
 
     def improve(self, estimate: Estimate) -> float:
         """Returns how much changed, as a share."""
-        fixed = len(estimate.component.names)
-        values = {
-            other.component.parameter: other.component.link.inverse(other.linear) for other in self.estimates
-        }
-        outcome, window, weights = self.observed.outcome, self.observed.window, self.observed.weights
-        parameter = estimate.component.parameter
+        part, weights = estimate.component, self.observed.weights
+        fixed, linears = len(part.names), {other.component: other.linear for other in self.estimates}
+        unweighted, scale = along(part, linears, self.family, self.observed)
         # A joint mode overfits. Integrating mu out gives sigma back a degree of freedom for each coefficient.
-        freedom = (
-            self.estimates[0].system.effective_parameters() / weights.sum() if parameter == "sigma" else 0
-        )
+        freedom = 0.0
+        if part.parameter == "sigma":
+            freedom = min(self.estimates[0].system.effective_parameters() / weights.sum(), 0.9)
 
         def log_lik(linear: Floats) -> Floats:
-            own = {parameter: estimate.component.link.inverse(linear)}
-            rows = self.family.log_lik(
-                outcome.lower, outcome.upper, (window.lower, window.upper), **values | own
-            )
-            return weights * (rows + min(freedom, 0.9) * linear)
+            return weights * (unweighted(linear) + freedom * linear)
 
-        scale = values.get("sigma", 1.0) if parameter == "mu" else 1.0
         _, slopes, bends = map(np.nan_to_num, row_derivatives(log_lik, [estimate.linear], [scale]))
         curvature = np.maximum(-bends[0, 0], 0)
         information = estimate.design.T @ (estimate.design * curvature[:, None])
-        prior_slope, prior_bend = estimate.component.prior_derivatives(estimate.point[:fixed], True)
+        prior_slope, prior_bend = part.prior_derivatives(estimate.point[:fixed], True)
         sizes, directions = np.linalg.eigh(-prior_bend)
         fixed_prior = directions * np.maximum(np.abs(sizes), 1e-4) @ directions.T
         system = estimate.system = MixedSystem(
@@ -99,10 +116,7 @@ class _Pilot:
         pooled_prior = system.prior[fixed:, fixed:]
 
         def objective(point: Floats) -> float:
-            prior = (
-                estimate.component.log_prior(point[:fixed], True)
-                - point[fixed:] @ pooled_prior @ point[fixed:] / 2
-            )
+            prior = part.log_prior(point[:fixed], True) - point[fixed:] @ pooled_prior @ point[fixed:] / 2
             return float(log_lik(estimate.base + estimate.design @ point).sum() + prior)
 
         gradient = slopes[0] @ estimate.design + np.concatenate(

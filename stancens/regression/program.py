@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ..arrays import Floats
 from ..censoring import Observed
 from ..codegen.likelihood import Likelihood
@@ -12,10 +14,12 @@ from ..codegen.program import Fragment, assemble, library
 from ..engine.posterior import Draws, Posterior
 from ..families import Family
 from . import hierarchy
+from .component import Component
 from .density import LogPosterior
+from .differences import row_derivatives
 from .hierarchy import Tuning
 from .parameters import Parameters
-from .pilot import Estimate, run_pilot
+from .pilot import Estimate, along, run_pilot
 from .predictor import Predictor
 
 
@@ -63,6 +67,17 @@ class Program:
     def pilot(self, observed: Observed, start: Floats) -> list[Estimate]:
         """A rough fit of each component, for a model with effects."""
         return run_pilot(self.family, self.parameters, observed, start)
+
+    def pull(self, observed: Observed, estimates: list[Estimate], part: Component) -> tuple[Floats, Floats]:
+        """At a pilot fit: the slope of each row's log-likelihood in one predictor, and its information."""
+        linears = {estimate.component: estimate.on_every_row() for estimate in estimates}
+        log_lik, scale = along(part, linears, self.family, observed)
+        slopes, bends = (
+            np.where(np.isfinite(a) & (observed.weights > 0), a, 0).ravel()
+            for a in row_derivatives(log_lik, [linears[part]], [scale])[1:]
+        )
+        # Both estimate it. Their mean keeps a row with a slope but no curvature from running off.
+        return observed.weights * slopes, observed.weights * (np.maximum(-bends, 0) + slopes**2) / 2
 
     def finished(self, posterior: Posterior, observed: Observed) -> Posterior:
         """What to report of the program's posterior. That of a true likelihood needs no correction."""

@@ -84,11 +84,8 @@ class Scalar(Component):
 
     def stan_data(self) -> dict[str, Any]:
         flat_logit = self.link is LOGIT and isinstance(self.prior, Flat)
-        return {
-            f"{self.parameter}_prior": FLAT_ON_LOGIT
-            if flat_logit
-            else stan_rows([self.prior], self.positive)[0]
-        }
+        row = FLAT_ON_LOGIT if flat_logit else stan_rows([self.prior], self.positive)[0]
+        return {f"{self.parameter}_prior": row}
 
     def to_stan(self, coordinates: Floats) -> dict[str, Floats]:
         return {self.parameter: self.to_user(coordinates)[..., 0]}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats
-from ..censoring import Observed
+from ..censoring import Observed, recorded_value
 from ..engine.newton import Derivatives, find_mode
 from ..families import FAMILIES, Family
 from .differences import row_derivatives
@@ -32,13 +32,9 @@ class OutcomeScale:
 
     @classmethod
     def of(cls, observed: Observed, family: Family, offset: Floats) -> "OutcomeScale":
-        bounds = np.stack([observed.outcome.lower, observed.outcome.upper])
-        if family.positive:
-            with np.errstate(divide="ignore"):
-                bounds = np.log(np.maximum(bounds, 0))
-        bounds = bounds - offset
+        bounds = family.linear([observed.outcome.lower, observed.outcome.upper]) - offset
         finite = np.isfinite(bounds)
-        values = np.where(finite, bounds, 0).sum(axis=0) / np.maximum(finite.sum(axis=0), 1)
+        values = np.nan_to_num(recorded_value(*bounds), posinf=0)
         weights = observed.weights * finite.any(axis=0)
         if not weights.any():
             return cls(0.0, 1.0, values, weights)

@@ -50,9 +50,9 @@ class Terms:
         effects.sort(key=lambda e: (KINDS.index(type(e)), e.size if isinstance(e, GroupEffect) else 0))
         return cls(fixed, tuple(offsets), tuple(effects))
 
-    @property
-    def designs(self) -> tuple[Design, ...]:
-        return (self.fixed, *self.offsets, *(effect.design for effect in self.effects))
+    def check_storable(self) -> None:
+        for design in (self.fixed, *self.offsets, *(effect.design for effect in self.effects)):
+            design.check_storable()
 
     @property
     def columns(self) -> tuple[str, ...]:

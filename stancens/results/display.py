@@ -39,17 +39,8 @@ def _title(model: Model) -> str:
 def _facts(model: Model, draws: Draws, diagnostics: Diagnostics) -> list[tuple[str, str]]:
     facts = []
     for response in model.responses:
-        observed = response.observed
-        of = f" of {observed.name}" if len(model.responses) > 1 else ""
-        settings = [f"{k}={v}" for k, v in response.family.to_dict().items() if k != "name"]
-        facts += [(f"family{of}", ", ".join([response.family.name, *settings]))]
-        facts += [(f"rows{of}", observed.outcome.describe())]
-        if response.truncation:
-            facts += [
-                ("truncation", str(tuple("..." if np.ndim(end) else end for end in response.truncation)))
-            ]
-        if response.weights:
-            facts += [("weights", f"{response.weights}, {observed.weights.sum():,.10g} in all")]
+        of = f" of {response.observed.name}" if len(model.responses) > 1 else ""
+        facts += [(name + of, value) for name, value in response.facts().items()]
     if diagnostics.method != "map":
         facts += [("draws", "{} x {:,}".format(*draws.shape))]
     return facts

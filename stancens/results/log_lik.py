@@ -6,21 +6,16 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from ..arrays import Floats, Integers, blocks
-from ..censoring import Observed, as_frame, describe_rows, read_observed
-from ..engine.options import available_cores
+from ..arrays import Floats, Integers, Mask, blocks
+from ..censoring import Observed, as_frame, describe_rows
 from ..engine.posterior import Draws
-from ..errors import ModelError
 from ..families import Family
 from ..memory import require_memory
-from ..parallel import map_in_threads
-from .model import Model, RowParameters
+from ..parallel import BLOCK_CELLS, in_parallel
+from .model import Model, RowParameters, check_groups
 
 Result = TypeVar("Result")
-Mask = NDArray[np.bool_]
-_BLOCK_CELLS = 250_000
 
 
 @dataclass(frozen=True)
@@ -53,25 +48,18 @@ class Pointwise:
 
     def in_blocks(self, function: Callable[[slice], Result], count: int) -> list[Result]:
         """`function` of each slice of `count` rows, on all cores."""
-        return map_in_threads(function, blocks(count, self.samples, _BLOCK_CELLS), available_cores())
+        return in_parallel(function, blocks(count, self.samples, BLOCK_CELLS))
 
 
 def likelihoods(
     model: Model, draws: Draws, data: pd.DataFrame | None = None, groups: str = "known"
 ) -> list[Pointwise]:
     """One for each response, on the fitted rows or on new rows that hold the outcome."""
+    check_groups(groups)
     data = None if data is None else as_frame(data)
     parts = []
     for number, response in enumerate(model.responses):
-        observed = response.observed
-        if data is not None:
-            observed = read_observed(
-                response.left_side,
-                data,
-                positive=response.family.positive,
-                truncation=response.truncation,
-                weights=response.weights,
-            )
+        observed = (response if data is None else response.of_rows(data)).observed
         parameters = model.row_parameters(draws, data, number, groups)
         parts.append(Pointwise(observed, response.family, parameters, draws.size))
     return parts
@@ -124,16 +112,3 @@ def describe_observations(observed: Sequence[Observed], mask: Mask) -> str:
         for rows, marked in zip(observed, mask.reshape(len(observed), -1), strict=True)
         if marked.any()
     )
-
-
-def thin(draws: Draws, count: int | None) -> Draws:
-    """About `count` evenly spaced draws in all, the same number from each chain. None keeps every draw."""
-    if count is None:
-        return draws
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
-        raise ModelError(f"draws= must be a whole number of at least 1, not {count!r}.")
-    if count >= draws.size:
-        return draws
-    chains, length = min(draws.shape[0], count), draws.shape[1]
-    each = -(-count // chains)
-    return draws.take(length * np.arange(chains)[:, None] + np.arange(each) * length // each)

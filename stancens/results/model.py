@@ -7,13 +7,16 @@ from typing import Any, Protocol
 import pandas as pd
 
 from ..arrays import Floats, Rows
-from ..censoring import LeftSide, Observed
+from ..censoring import LeftSide, Observed, describe_truncation, read_observed
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws, Posterior
+from ..errors import ModelError, suggest
 from ..families import Family
 
 # Family parameters of the rows asked for, by name. Each broadcasts to (sample, row).
 RowParameters = Callable[[Rows], dict[str, Floats]]
+
+_GROUPS = ("known", "new", "population")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,39 @@ class Response:
     left_side: LeftSide
     truncation: tuple[Any, Any] | None = None
     weights: str | None = None
+
+    @classmethod
+    def read(
+        cls,
+        frame: pd.DataFrame,
+        family: Family,
+        left_side: LeftSide,
+        truncation: tuple[Any, Any] | None = None,
+        weights: str | None = None,
+    ) -> "Response":
+        observed = read_observed(
+            left_side, frame, positive=family.positive, truncation=truncation, weights=weights
+        )
+        return cls(observed, family, left_side, truncation, weights)
+
+    def of_rows(self, frame: pd.DataFrame) -> "Response":
+        """The same outcome, in other rows."""
+        return self.read(frame, self.family, self.left_side, self.truncation, self.weights)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that hold the outcome, its windows and its weights."""
+        others = (name for name in (*(self.truncation or ()), self.weights) if isinstance(name, str))
+        return (*self.left_side.columns, *others)
+
+    def facts(self) -> dict[str, str]:
+        """What a printed model or fit says of it."""
+        facts = {"family": self.family.describe(), "rows": self.observed.outcome.describe()}
+        if self.truncation:
+            facts["truncation"] = describe_truncation(self.truncation)
+        if self.weights:
+            facts["weights"] = f"{self.weights}, {self.observed.weights.sum():,.10g} in all"
+        return facts
 
 
 class Model(Protocol):
@@ -69,3 +105,9 @@ class Model(Protocol):
 
     def to_dict(self) -> Mapping[str, Any]:
         """What, beside `data`, the class's `from_dict(stored, data, trust)` needs. Fit for JSON."""
+
+
+def check_groups(groups: str) -> None:
+    """Refuse a `groups=` that `Model.row_parameters` does not take."""
+    if groups not in _GROUPS:
+        raise ModelError(f"There is no groups={groups!r}. {suggest(groups, _GROUPS)}")

@@ -12,10 +12,10 @@ import pandas as pd
 
 from ..censoring import Censoring
 from ..checks.ranks import RankTest
-from ..checks.refits import run_fits
+from ..checks.refits import attempt_fits
 from ..engine.options import FitOptions
 from ..engine.posterior import Diagnostics, Draws
-from ..errors import ModelError, StancensError, collect_warnings
+from ..errors import ModelError, whole_number
 from ..ode import OdeModel
 from ..regression.model import Regression
 from ..results.log_lik import likelihoods
@@ -102,7 +102,7 @@ def calibrate(
         executor: Any `concurrent.futures.Executor`. By default, fits take turns on this machine.
         **options: Those of `fit`, such as `method` and `seed`.
     """
-    fitting = FitOptions.read(**options)
+    fitting, replicates = FitOptions.read(**options), whole_number(replicates, "replicates", 1)
     if fitting.method == "map" or fitting.chains * fitting.draws < _LEVELS:
         raise ModelError(f"Calibration ranks the truth among draws, so it needs at least {_LEVELS} of them.")
     recipe = _Recipe(type(model), model.to_dict(), _one_row_each(model), censoring, simulate)
@@ -111,9 +111,9 @@ def calibrate(
     template = recipe.model(recipe.rows(first._draws, np.random.default_rng(fitting.seed)))
     prior = template.sample_prior(replicates, chains=1, seed=fitting.seed, progress=False)._draws
     truths = [prior.take(np.array([i])) for i in range(replicates)]
-    results = dict(enumerate(run_fits(recipe.replicate, truths, fitting, executor, "Calibrating")))
-    failures = {i: result for i, result in results.items() if isinstance(result, str)}
-    fitted = {i: result for i, result in results.items() if not isinstance(result, str)}
+    attempts = attempt_fits(recipe.replicate, truths, fitting, executor, "Calibrating")
+    failures = {i: one.error for i, one in enumerate(attempts) if one.result is None}
+    fitted = {i: one.result for i, one in enumerate(attempts) if one.result is not None}
     if not fitted:
         raise ModelError(f"No replicate could be fitted. The first failed with: {failures[0]}")
     ranks = pd.DataFrame.from_dict({i: result[0] for i, result in fitted.items()}, orient="index")
@@ -141,14 +141,10 @@ class _Recipe:
             )
         return frame
 
-    def replicate(self, truth: Draws, options: FitOptions) -> tuple[dict[str, int], Diagnostics] | str:
+    def replicate(self, truth: Draws, options: FitOptions) -> tuple[dict[str, int], Diagnostics]:
         rng = np.random.default_rng([options.seed, 2])
-        try:
-            with collect_warnings():
-                model = self.model(self.rows(truth, rng))
-                posterior = model.infer(options)
-        except StancensError as error:
-            return str(error)
+        model = self.model(self.rows(truth, rng))
+        posterior = model.infer(options)
         kept = posterior.draws.take(np.linspace(0, posterior.draws.size - 1, _LEVELS - 1).astype(int))
         names = model.population_names
         true, drawn = (np.column_stack([d.samples(names), _log_likelihood(model, d)]) for d in (truth, kept))
@@ -173,6 +169,5 @@ def _one_row_each(model: Regression | OdeModel) -> pd.DataFrame:
         raise ModelError(
             f"Rows cannot be simulated unless their weights, {response.weights!r}, are whole numbers."
         )
-    return model.data.iloc[np.repeat(np.arange(len(counts)), counts.astype(int))].assign(
-        **{response.weights: 1}
-    )
+    rows = np.repeat(np.arange(len(counts)), counts.astype(int))
+    return model.data.iloc[rows].assign(**{response.weights: 1})

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from ..censoring import as_frame, column, refuse_rows
-from ..checks.refits import run_fits
+from ..checks.refits import attempt_fits
 from ..engine.options import FitOptions
-from ..errors import ModelError, StancensError, StancensWarning, collect_warnings, warn
+from ..errors import ModelError, StancensWarning, warn
 from ..fit import Fit
 from ..ode import OdeModel
 from ..regression.model import Regression
@@ -84,23 +84,20 @@ def fit_each(
         raise ModelError(
             f"build must make a model from rows, as partial(sc.Regression, formula) does, not {build!r}."
         )
-    fitting, frame, names = (
-        FitOptions.read(**options),
-        as_frame(data),
-        [by] if isinstance(by, str) else list(by),
-    )
+    fitting, frame = FitOptions.read(**options), as_frame(data)
+    names = [by] if isinstance(by, str) else list(by)
     for name in names:
         unlabelled = column(frame, name).isna().to_numpy()
         refuse_rows(frame.index, unlabelled, f"{name!r} is missing", "Fill it in, or drop the rows yourself.")
     keys = [frame[name].array for name in names]
     subsets = dict(list(frame.groupby(keys if len(keys) > 1 else keys[0], observed=True)))
-    results = run_fits(partial(_fit_one, build), list(subsets.values()), fitting, executor, "Fitting")
-    labelled = list(zip(subsets, results, strict=True))
+    results = attempt_fits(partial(_fit_one, build), list(subsets.values()), fitting, executor, "Fitting")
+    attempts = dict(zip(subsets, results, strict=True))
     fits = Fits(
-        {label: fit for label, (fit, _) in labelled if isinstance(fit, Fit)},
+        {label: one.result for label, one in attempts.items() if one.result is not None},
         names,
-        {label: error for label, (error, _) in labelled if isinstance(error, str)},
-        {label: messages for label, (_, messages) in labelled if messages},
+        {label: one.error for label, one in attempts.items() if one.result is None},
+        {label: one.warnings for label, one in attempts.items() if one.warnings},
     )
     if not fits:
         raise ModelError(repr(fits))
@@ -109,11 +106,5 @@ def fit_each(
     return fits
 
 
-def _fit_one(build: Builder, rows: pd.DataFrame, options: FitOptions) -> tuple[Fit | str, list[str]]:
-    with collect_warnings() as messages:
-        try:
-            return build(rows).fit(**vars(options)), messages
-        except StancensError as error:
-            return str(error), messages
-        except Exception as error:  # a fault in one subset, even in `build`, must not lose the other fits
-            return repr(error), messages
+def _fit_one(build: Builder, rows: pd.DataFrame, options: FitOptions) -> Fit:
+    return build(rows).fit(**vars(options))

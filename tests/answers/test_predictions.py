@@ -147,15 +147,15 @@ def test_a_mode_has_no_intervals(trial):
 
 
 def test_samples_repeat_with_the_seed_on_any_number_of_cores(weibull, monkeypatch):
-    monkeypatch.setattr("stancens.results.answers.cases._BLOCK_CELLS", 4000)
+    monkeypatch.setattr("stancens.results.answers.cases.BLOCK_CELLS", 4000)
     first = weibull.predict().sample()
-    monkeypatch.setattr("stancens.results.answers.cases.available_cores", lambda: 7)
+    monkeypatch.setattr("stancens.parallel.available_cores", lambda: 7)
     assert first.equals(weibull.predict().sample())
     assert not first.equals(weibull.predict().sample(seed=2))
 
 
 def test_a_table_never_holds_all_draws(weibull, monkeypatch):
-    monkeypatch.setattr("stancens.results.answers.cases.available_cores", lambda: 2)
+    monkeypatch.setattr("stancens.parallel.available_cores", lambda: 2)
     new = pd.DataFrame({"age": np.linspace(30, 80, 50_000), "arm": "drug"})
     tracemalloc.start()
     weibull.predict(new).median()

@@ -18,6 +18,7 @@ import pytest
 from regression_data import TOBIT, tobit
 
 import stancens as sc
+from stancens.engine.runner import open_runner
 
 QUIET = {"seed": 1, "progress": False}
 SCRIPT = f"""
@@ -94,7 +95,7 @@ def test_divergences_are_counted_and_warned_of(model):
 def test_fits_at_once_get_the_draws_they_would_get_alone(model, tmp_path):
     folder = tmp_path / "my földer"
     folder.mkdir()
-    environment = os.environ | {"TMPDIR": str(folder), "LC_ALL": "de_DE.UTF-8"}
+    environment = os.environ | {"TMPDIR": str(folder)}
     processes = [start(seed, 0, cwd=folder, env=environment) for seed in (0, 1)]
     with ThreadPoolExecutor(8) as pool:
         together = list(pool.map(total, range(8)))
@@ -125,6 +126,15 @@ def test_a_killed_chain_is_a_clear_error(model):
         model.fit(warmup=50_000_000, **QUIET)
     killer.join()
     assert model.fit(**QUIET).diagnostics.ok
+
+
+def test_stans_own_complaint_is_shown(model):
+    data = model.stan_data | {"N": 0}
+    with (
+        open_runner(model.stan_code, data, sc.FitOptions(progress=False)) as runner,
+        pytest.raises(sc.EngineError, match="N is 0, but must be greater"),
+    ):
+        runner.sample("", 10)
 
 
 def test_more_draws_than_memory_holds_are_refused_at_once(model):

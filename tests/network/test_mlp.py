@@ -9,7 +9,7 @@ from regression_data import every_kind
 
 import stancens as sc
 from stancens.engine.options import FitOptions
-from stancens.regression.fitting import training
+from stancens.regression.fitting import infer, networks
 from stancens.regression.network.ensemble import Ensemble, weight_sds
 
 FORMULA = "survival(time, event) ~ mlp(a, b, c)"
@@ -47,7 +47,7 @@ def error_and_coverage(fit, new):
 def trained(model):
     """The model's networks after training, which compiles none of its own program."""
     options = FitOptions(progress=False)
-    return training.networks(training.train(model._program, model._observed, model._scale, options))
+    return networks.of(infer.trained(model._parts, options).program)
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +135,7 @@ def test_the_seed_fixes_the_draws_and_units_and_order_do_not_matter(fit):
     other = data.assign(a=1e6 * data["a"] + 5e6, b=data["b"] / 1e4, time=365 * data["time"])[::-1]
     (network,), (own,) = (
         trained(sc.Regression(FORMULA, other, "lognormal")),
-        training.networks(fit.model._program),
+        networks.of(fit.model._program),
     )
     columns, expected = network.matrix(None)[::-1], own.matrix(None)
     np.testing.assert_allclose(columns @ columns.T, expected @ expected.T, rtol=0.02, atol=0.02)

@@ -175,3 +175,8 @@ def test_a_stored_model_reaches_stan_only_when_trusted(monkeypatch):
     for action in (loaded.fit, loaded.simulate, loaded.sample_prior, loaded.plot_init_check):
         with pytest.raises(sc.ModelError, match=r"sc.load\(path, trust=True\)"):
             action()
+
+
+def test_an_observation_cannot_be_a_quantile():
+    with pytest.raises(sc.ModelError, match="needs a distribution"):
+        sc.Observation("y", sc.Quantile(0.5), mu="x")

@@ -106,7 +106,7 @@ def test_the_methods_agree(fit):
 def test_stan_and_numpy_have_the_same_working_density(fit):
     program = fit.model._program
     options = FitOptions(seed=1, chains=1, draws=50, progress=False)
-    draws = PlainInference(program, fit.model._observed, fit.model._scale, options).run().draws
+    draws = PlainInference(program, fit.model._observed, fit.model._parts.scale, options).run().draws
     twin = program.log_posterior(fit.model._observed, 1)(program.parameters.from_user(draws.values[0]))
     assert np.ptp(twin) > 1
     assert np.ptp(twin - draws.stats["lp"][0]) < 1e-3

@@ -71,6 +71,7 @@ def test_bad_data(terms, data, message):
         ("y ~ x", {"priors": {"sigma": sc.priors.Beta(1, 1)}}, "does not suit"),
         ("y ~ x", {"priors": {"x": "normal(0, 1)"}}, "stancens.priors"),
         ("y ~ (1 | arm)", {"priors": {"sd(Intercept | arm)": "flat"}}, "no posterior"),
+        ("y ~ horseshoe(x + z)", {"priors": {"slab(horseshoe)": sc.priors.Normal(1, 1)}}, r"Normal\(0, sd"),
     ],
 )
 def test_bad_models(formula, options, message):
@@ -124,6 +125,36 @@ def test_censoring_on_both_sides_holds_a_level():
             "interval(lower, upper) ~ arm", data[data["lower"].isna() != data["upper"].isna()]
         )
     assert model.fit("map").diagnostics.ok
+
+
+def test_only_a_number_matches_a_level_without_its_point_zero():
+    fit = sc.Regression(TOBIT + "C(kit)", tobit().assign(kit=["v1", "2"] * 100)).fit("map")
+    twos = fit.predict(pd.DataFrame({"kit": ["2", "2.0", 2, 2.0]})).mean()
+    assert twos["estimate"].nunique() == 1
+    with pytest.raises(sc.DataError, match=r"the level 'v1\.0'"):
+        fit.predict(pd.DataFrame({"kit": ["v1.0"]}))
+
+
+def test_a_column_named_like_an_sd_can_have_a_negative_coefficient():
+    model = sc.Regression(TOBIT + "`sd(x)`", tobit().rename(columns={"x": "sd(x)"}))
+    rows = model.simulate({"Intercept": 0, "sd(x)": -1, "sigma": 1e-9}, censoring={}, seed=1)
+    np.testing.assert_allclose(rows["truth"], -rows["sd(x)"], atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda fit: fit.log_score(tobit(), groups="nwe"), "Did you mean 'new'"),
+        (lambda fit: fit.predict(groups="nwe"), "Did you mean 'new'"),
+        (lambda fit: fit.ppc(draws=None), "draws must be a whole number"),
+        (lambda fit: fit.log_lik(draws=0), "draws must be a whole number"),
+        (lambda fit: fit.kfold(2.5), "k must be a whole number"),
+        (lambda fit: sc.calibrate(fit.model, 0), "replicates must be a whole number"),
+    ],
+)
+def test_bad_questions(ask, message):
+    with pytest.raises(sc.ModelError, match=message):
+        ask(sc.Regression(TOBIT + "x", tobit()).fit("laplace", seed=1))
 
 
 def test_printing_shows_the_rows_and_priors():

@@ -167,7 +167,7 @@ def test_whitening_leaves_the_prior_unchanged(every_term):
     """With every row's weight at 0, the tuned program must sample the prior, however wrong its tuning."""
     program, observed = every_term._program, every_term.responses[0].observed
     options = FitOptions(seed=1, progress=False, draws=1500)
-    inference = HierarchicalInference(program, observed, every_term._scale, options)
+    inference = HierarchicalInference(program, observed, every_term._parts.scale, options)
     data = program.data(observed) | {"with_log_lik": 0, "weight": np.zeros(len(observed))}
     rng = np.random.default_rng(1)
     for key in [name for name in data if name.endswith(("_H", "_h", "_shares"))]:

@@ -69,3 +69,25 @@ def test_the_rank_test_has_its_stated_size():
         [((test.totals(ranks) < low) | (test.totals(ranks) > high)).any() for ranks in samples]
     )
     assert (outside == rejected).mean() > 0.995
+
+
+def test_a_fault_in_one_replicate_does_not_end_the_study():
+    def fragile(parameters, rng):
+        if parameters["Intercept"] > 1.2:
+            raise FloatingPointError("too far out")
+        return pd.DataFrame({"y": rng.normal(parameters["Intercept"], parameters["sigma"], 30)})
+
+    model = sc.Regression("y ~ 1", tobit(30), priors=PRIORS)
+    result = sc.calibrate(model, 30, simulate=fragile, method="laplace", **QUIET)
+    assert set(result.failures.values()) == {"FloatingPointError('too far out')"}
+
+
+def test_no_prior_follows_a_replicates_outcome():
+    """A replicate's model is rebuilt as a saved one is, so only its outcome may reach Stan anew."""
+    formula, data = "y ~ s(z) + horseshoe(x + x:z + arm) + (1 + x | g)", tobit().assign(g=np.arange(200) % 7)
+    model = sc.Regression(formula, data)
+    rebuilt = sc.Regression.from_dict(model.to_dict(), data.assign(y=50 + 1000 * data["y"]))
+    assert rebuilt.priors == model.priors
+    ours, theirs = (one.sample_prior(seed=1).draws() for one in (model, rebuilt))
+    pd.testing.assert_frame_equal(ours, theirs)
+    assert rebuilt.stan_data["mu_horseshoe2_slab"] == model.priors["slab(horseshoe)"].sigma

@@ -1,6 +1,8 @@
 """A fit for each subset, and the same results from a real Dask cluster as from this process."""
 
+import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -46,6 +48,25 @@ def test_mistakes_that_spoil_every_subset_are_errors(table):
         sc.fit_each(BUILD, table.assign(site=table["site"].mask(table.index == 3)), "site")
     with pytest.raises(sc.ModelError, match="Did you mean 'arm'"):
         sc.fit_each(partial(sc.Regression, TOBIT + "arms"), table, "site", **QUIET)
+
+
+class Fatal(str):
+    """Kills the worker that receives it, as a lack of memory might."""
+
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+def test_a_worker_that_dies_loses_no_finished_fit(table):
+    marked = table.assign(
+        note=pd.Series([Fatal() if site == "west" else "" for site in table["site"]], dtype=object)
+    )
+    with (
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor,
+        pytest.warns(sc.StancensWarning, match="'west' failed: The executor"),
+    ):
+        fits = sc.fit_each(BUILD, marked, "site", method="map", executor=executor, **QUIET)
+    assert list(fits) == ["north", "south"]
 
 
 def everything(table, executor):

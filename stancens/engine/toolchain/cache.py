@@ -1,6 +1,5 @@
 """The cache folder, and how an entry gets into it whole or not at all."""
 
-import errno
 import hashlib
 import os
 import shutil
@@ -84,7 +83,8 @@ def unwritable(reason: str) -> EngineError:
 
 def raise_if_full(messages: str) -> None:
     """Blame the cache if a tool's messages say that it could not write."""
-    for reason in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EROFS)):
+    # The tools speak English. os.strerror would follow the user's locale.
+    for reason in ("No space left on device", "Disk quota exceeded", "Read-only file system"):
         if reason in messages:
             raise unwritable(reason)
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ...errors import EngineError
-from ..options import available_cores
+from ...parallel import available_cores
 from . import cache
 from .compiler import Compiler
 

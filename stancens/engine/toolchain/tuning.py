@@ -7,7 +7,7 @@ import sys
 from itertools import takewhile
 from pathlib import Path
 
-from ..options import available_cores
+from ...parallel import available_cores
 
 _PORTABLE = ["-O2", "-g0", "-w", "-DNDEBUG", "-fno-math-errno", "-ffp-contract=off"]
 

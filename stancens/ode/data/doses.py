@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats
-from ...censoring import as_frame, numbers
-from ...censoring.frames import describe_values, refuse_rows
+from ...censoring import as_frame, describe_values, numbers, refuse_rows
 from ...errors import DataError, ModelError, suggest
 from ...memory import require_memory
 from .units import Units

@@ -1,6 +1,6 @@
 """The data as the model sees them: units with their constants, covariates, groups and doses."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Integers
-from ...censoring import column, numbers
-from ...censoring.frames import refuse_rows
+from ...censoring import column, label_text, numbers, refuse_rows
 from ...errors import DataError, ModelError, suggest
 from ...formulas import Design
 from ..declarations import finite_number
 from ..equations.system import System
 from .doses import Doses
 from .schedule import Schedule
-from .units import Units, label_text
+from .units import Units
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +57,16 @@ class Study:
         time: str,
         t0: float,
         doses: Any,
-        build_design: Callable[[str, pd.DataFrame], Design],
+        scope: Mapping[str, Any] | None,
     ) -> None:
         self.unit, self.time, self.t0, self._system = unit, time, finite_number(t0, "t0"), system
         self.units = Units.read(column(frame, unit) if unit is not None else pd.Series(1, frame.index))
         self.index, self.group = frame.index, _group_column(system)
         self.groups = None if self.group is None else self._groups(frame, self.units, self.group)
         rows = self.units.first_rows(frame)
-        self.designs = {name: build_design(p.formula or "1", rows) for name, p in system.pooled.items()}
+        self.designs = {
+            name: Design.build(p.formula or "1", rows, scope) for name, p in system.pooled.items()
+        }
         if not isinstance(doses, Doses):
             doses = self.read_doses(doses, self.units.labels)
         self.doses = doses

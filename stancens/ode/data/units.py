@@ -7,14 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Integers
-from ...censoring import column, numbers
-from ...censoring.frames import describe_values, refuse_rows
-from ...errors import DataError
-
-
-def label_text(label: Any) -> str:
-    """A label as it stands in a parameter's name. 7, 7.0 and "7" are the same unit."""
-    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label).strip()
+from ...censoring import column, describe_values, label_text, numbers, refuse_rows
+from ...errors import DataError, suggest
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +41,15 @@ class Units:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def positions(self, given: Any) -> list[int]:
+        """Of the units that a `units=` argument names."""
+        position = {label: u for u, label in enumerate(self.labels)}
+        labels = [label_text(label) for label in (given if pd.api.types.is_list_like(given) else [given])]
+        for label in labels or [""]:
+            if label not in position:
+                raise DataError(f"units: there is no fitted unit {label!r}. {suggest(label, position)}")
+        return [position[label] for label in labels]
 
     def first_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A row for each unit, with the first value in each column that is not missing."""

@@ -135,9 +135,8 @@ class Source:
         for token in self._tokens():
             text = " " if token.kind in ("space", "comment") else token.text
             position += text != " "
-            if text.isdigit() and [following.text for following in code[position + 1 : position + 2]] == [
-                "/"
-            ]:
+            following = code[position + 1].text if position + 1 < len(code) else ""
+            if text.isdigit() and following == "/":
                 text += ".0"
             elif text == "(":
                 is_log = position > 0 and code[position - 1].text in _LOGARITHMS

@@ -1,16 +1,16 @@
 """The mode, and Laplace's approximation around it, for models with no random effects."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ...arrays import Floats
-from ...engine.approximations import FEWEST_PROPOSALS, corrected, heavier_tailed
-from ...engine.importance import smoothed_weights
+from ...engine.approximations import Laplace
 from ...engine.newton import NO_MAXIMUM, standard_errors
 from ...engine.options import FitOptions
-from ...engine.posterior import Diagnostics, Draws, Posterior
-from ...errors import EngineError
+from ...engine.posterior import Draws, Posterior
+from ...engine.process import StanFailure
 from ..target import Target
 from .search import Peak, curvature
 
@@ -21,14 +21,15 @@ _CLOSE = 0.1
 def mode_estimate(target: Target, peak: Peak, options: FitOptions) -> Posterior:
     """The mode on the unconstrained scale, with standard errors by the delta method."""
     h, (point, root) = target.hierarchy, _normal(target, peak, options)
-    estimate = _draws(target, peak, point[None]).values
-    error, problems = np.full_like(estimate, np.nan), (f"The estimates are not reliable: {NO_MAXIMUM}.",)
-    if root is not None:
-        error[0, 0] = standard_errors(lambda at: _draws(target, peak, at).values[0], point, root, _STEP)
+
+    def to_user(points: Floats) -> Floats:
+        return _draws(target, peak, points).values[0]
+
+    estimate = to_user(point[None])[0]
+    error = np.full_like(estimate, np.nan) if root is None else standard_errors(to_user, point, root, _STEP)
     bounds = [*h.bounds.values(), *(h.parameters[k].bounds for k in h.unpooled for _ in h.study.units.labels)]
-    log_scale = np.array([[[float(ends.lower >= 0) for ends in bounds]]])
-    draws = Draws(h.names, estimate, {"standard_error": error, "log_scale": log_scale})
-    return Posterior(draws, Diagnostics("map", "Posterior mode", problems if root is None else ()))
+    positive = [ends.lower >= 0 for ends in bounds]
+    return Posterior.at_mode(h.names, estimate, error, positive, NO_MAXIMUM if root is None else None)
 
 
 def laplace(target: Target, peak: Peak, options: FitOptions) -> Posterior | str:
@@ -36,19 +37,12 @@ def laplace(target: Target, peak: Peak, options: FitOptions) -> Posterior | str:
     point, root = _normal(target, peak, options)
     if root is None:
         return NO_MAXIMUM
-    count = max(options.chains * options.draws, FEWEST_PROPOSALS)
-    rng = np.random.default_rng(options.seed)
-    normal = rng.standard_normal((count, target.size))
-    points: Floats = point + normal @ root.T
     try:
         with target.open(peak.coordinates, peak.solver, options) as runner:
-            weights = smoothed_weights(runner.log_density(points)[0] + np.square(normal).sum(axis=1) / 2)
-            # Such posteriors are nearly always skewed, with a tail that normal draws seldom reach.
-            points, log_proposal = heavier_tailed(points, weights, rng)
-            log_ratios = runner.log_density(points)[0] - log_proposal
-    except EngineError:
+            normal = Laplace(point, root, lambda points: runner.log_density(points)[0])
+            return normal.run(partial(_draws, target, peak), options, np.random.default_rng(options.seed))
+    except StanFailure:
         return "the equations could not be solved under all of its draws"
-    return corrected(_draws(target, peak, points), log_ratios, options)
 
 
 def _normal(target: Target, peak: Peak, options: FitOptions) -> tuple[Floats, Floats | None]:

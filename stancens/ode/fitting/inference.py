@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ...arrays import Floats, Integers
+from ...arrays import Floats
 from ...engine.approximations import or_nuts, run_pathfinder
-from ...engine.nuts import Start, run_nuts
+from ...engine.nuts import Start, run_nuts, step_size_only
 from ...engine.options import FitOptions
-from ...engine.posterior import Draws, Posterior
+from ...engine.posterior import Posterior
 from ...engine.runner import StanOutput
 from ...errors import ModelError
 from ..accuracy import LARGEST_ERROR, quick_solver, solver_error
@@ -93,20 +93,19 @@ class Inference:
                 _SCOUT_WARMUP,
                 stream=100,
                 inits=self._dispersed(chains),
-                adapt_init_phase=0,
-                adapt_metric_window=0,
-                adapt_step_size=_SCOUT_WARMUP,
                 step_size=0.1,
                 max_treedepth=6,
+                **step_size_only(_SCOUT_WARMUP),
             )
-        self._solver = quick_solver(target, self._choice, _some(target.draws(output)))
+        self._solver = quick_solver(target, self._choice, target.draws(output).thinned(_POINTS_TO_CHECK))
         return output
 
     def _settle(self, scouted: StanOutput) -> tuple[Coordinates, Floats, Floats]:
         """Coordinates whitened over the scouted draws, a point for each chain, and the metric."""
         target, peak = self._target, self._peaks[0]
         eta = np.concatenate(scouted.variables["eta"])
-        H, h = linearise(target, eta[_evenly(len(eta), _POINTS_TO_LINEARISE)], peak.solver)
+        some = np.linspace(0, len(eta) - 1, _POINTS_TO_LINEARISE).astype(int)
+        H, h = linearise(target, eta[some], peak.solver)
         points, count = target.join(scouted), len(peak.coordinates.centre)
         variances = np.ones(target.size)
         variances[:count] = np.maximum(points[..., :count].var(axis=(0, 1)), 0.5)
@@ -173,18 +172,9 @@ class Inference:
                 )
                 break
         if self._target.program.system.initial:
-            error = solver_error(self._target, self._solver, _some(posterior.draws))
+            error = solver_error(self._target, self._solver, posterior.draws.thinned(_POINTS_TO_CHECK))
             finding = f"tighter tolerances move the log-likelihood by {error:.2g}"
             notes.append(f"Solver: {self._solver}; {finding}.")
             if not error < LARGEST_ERROR:
                 problems.append(f"The solver is not accurate enough: {finding}. Lower rtol and atol.")
-        diagnostics = replace(diagnostics, problems=tuple(problems), notes=tuple(notes), solver_error=error)
-        return Posterior(posterior.draws, diagnostics)
-
-
-def _evenly(size: int, count: int) -> Integers:
-    return np.linspace(0, size - 1, min(size, count)).astype(int)
-
-
-def _some(draws: Draws) -> Draws:
-    return draws.take(_evenly(draws.size, _POINTS_TO_CHECK))
+        return posterior.with_diagnostics(problems=tuple(problems), notes=tuple(notes), solver_error=error)

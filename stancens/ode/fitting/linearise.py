@@ -18,9 +18,8 @@ def linearise(target: Target, eta: Floats, solver: Solver) -> tuple[Floats, Floa
     count, _, size = eta.shape
     steps = _STEP * target.hierarchy.scales
     moves = np.concatenate([np.zeros((1, size)), np.diag(steps), -np.diag(steps)])
-    solved = target.solve((moves[:, None, None] + eta).reshape(-1, *eta.shape[1:]), solver, "family")[
-        "family"
-    ]
+    points = (moves[:, None, None] + eta).reshape(-1, *eta.shape[1:])
+    solved = target.solve(points, solver, "family")["family"]
     solved = solved.reshape(len(moves), count, *solved.shape[1:])
     system, rows_by_unit = target.program.system, target.hierarchy.study.schedule.rows_by_unit
     H, gradient = np.zeros((*eta.shape, size)), np.zeros(eta.shape)

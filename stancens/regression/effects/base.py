@@ -13,8 +13,9 @@ from scipy import sparse
 from ...arrays import Floats
 from ...codegen.program import Fragment, fast_vector, library
 from ...engine.posterior import Draws
+from ...errors import ModelError
 from ...formulas import Design
-from ...priors import Prior, stan_rows
+from ...priors import Flat, Prior, stan_rows
 from ..component import RowValues
 
 
@@ -35,6 +36,16 @@ class Setting:
     spread: float = 1.0
     weights: Floats = field(default_factory=lambda: np.ones(0))
     given: Mapping[str, Prior] = field(default_factory=dict)
+
+    @property
+    def positive_weights(self) -> Floats:
+        """Weights under which a column that varies only in rows that tell nothing still has a spread."""
+        return self.weights + 1e-9
+
+    def moments(self, columns: Floats) -> tuple[Floats, Floats]:
+        """The weighted means and sds of columns of the fitted rows."""
+        means = np.average(columns, axis=0, weights=self.positive_weights)
+        return means, np.sqrt(np.average((columns - means) ** 2, axis=0, weights=self.positive_weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +109,11 @@ class Effect(ABC):
     @cached_property
     def priors(self) -> dict[str, Prior]:
         return {name: self.setting.given.get(name, prior) for name, prior in self.default_priors().items()}
+
+    def check_priors(self) -> None:
+        for name, prior in self.priors.items():
+            if isinstance(prior, Flat):
+                raise ModelError(f"With a flat prior on {name!r} there is no posterior. Give a proper one.")
 
     @property
     def sd_priors(self) -> list[Prior]:
@@ -179,6 +195,10 @@ class Effect(ABC):
     def stan_scales(self, covariance: Floats) -> dict[str, Floats]:
         """Values of the scales' Stan parameters, by suffix and in order, that give this prior covariance."""
         return {"sd": np.sqrt(np.diag(covariance[0]))}
+
+    def scale_variances(self, log_sds: Floats) -> list[Floats]:
+        """Rough posterior variances of those parameters when unconstrained, given those of the log sds."""
+        return [log_sds]
 
     def scales_from_stan(self, variables: Mapping[str, Floats]) -> Floats:
         return variables[f"{self.setting.key}_sd"]

@@ -151,11 +151,9 @@ class GroupEffect(Effect):
 
     def draw_scales(self, rng: np.random.Generator, count: int) -> Floats:
         sds = super().draw_scales(rng, count)
-        return (
-            np.hstack([sds, self._pairs(self._lkj.draw_root(rng, count, self.width))])
-            if self.width > 1
-            else sds
-        )
+        if self.width == 1:
+            return sds
+        return np.hstack([sds, self._pairs(self._lkj.draw_root(rng, count, self.width))])
 
     def draw_coefficients(self, rng: np.random.Generator, scales: Floats) -> Floats:
         normal = rng.standard_normal((len(scales), self.width, self.units))
@@ -205,13 +203,14 @@ class GroupEffect(Effect):
             values["L"] = np.linalg.cholesky(covariance[0]) / values["sd"][:, None]
         return values
 
+    def scale_variances(self, log_sds: Floats) -> list[Floats]:
+        return [log_sds, np.full(self.width * (self.width - 1) // 2, 2 * log_sds.max())]
+
     def scales_from_stan(self, variables: Mapping[str, Floats]) -> Floats:
         sds = super().scales_from_stan(variables)
-        return (
-            np.concatenate([sds, self._pairs(variables[f"{self.setting.key}_L"])], -1)
-            if self.width > 1
-            else sds
-        )
+        if self.width == 1:
+            return sds
+        return np.concatenate([sds, self._pairs(variables[f"{self.setting.key}_L"])], -1)
 
     def _stan_columns(self) -> str:
         k = self.setting.key

@@ -13,10 +13,10 @@ from ...arrays import Floats
 from ...codegen.program import Fragment
 from ...errors import DataError, ModelError
 from ...formulas import Design, read_call
-from ...priors import HalfStudentT, Prior
+from ...priors import HalfStudentT, Normal, Prior
 from .base import Effect
 
-# The sd of a coefficient that escapes shrinkage, in units of the outcome's spread.
+# The default sd of a coefficient that escapes shrinkage, in units of the outcome's spread.
 _SLAB = 2.5
 
 
@@ -55,23 +55,38 @@ class Horseshoe(Effect):
         return [cls(design, kept, float(expected))]
 
     @property
+    def scale_names(self) -> tuple[str, ...]:
+        return (f"{self.setting.prefix}sd(horseshoe)",)
+
+    @property
     def coefficient_names(self) -> tuple[str, ...]:
         return tuple(self.setting.prefix + self.design.names[k] for k in self.kept)
 
     def default_priors(self) -> dict[str, Prior]:
         odds = self.expected / (len(self.kept) - self.expected)
         scale = odds * self.setting.spread / np.sqrt(max(self.setting.weights.sum(), 1))
-        return {f"{self.setting.prefix}sd(horseshoe)": HalfStudentT(3, float(scale))}
+        slab = Normal(0, float(_SLAB * self.setting.spread))
+        return {self.scale_names[0]: HalfStudentT(3, float(scale)), self._slab_name: slab}
+
+    def check_priors(self) -> None:
+        slab = self.priors[self._slab_name]
+        if not isinstance(slab, Normal) or slab.mu:
+            raise ModelError(f"{self._slab_name!r} takes a prior Normal(0, sd), not {slab!r}.")
+        super().check_priors()
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:
-        columns, weights = self.design.fitted[:, self.kept], self.setting.weights + 1e-9
-        means = np.average(columns, axis=0, weights=weights)
-        return means, np.sqrt(np.average((columns - means) ** 2, axis=0, weights=weights))
+        return self.setting.moments(self.design.fitted[:, self.kept])
+
+    @property
+    def _slab_name(self) -> str:
+        return f"{self.setting.prefix}slab(horseshoe)"
 
     @property
     def _slab(self) -> float:
-        return _SLAB * self.setting.spread
+        prior = self.priors[self._slab_name]
+        assert isinstance(prior, Normal)
+        return prior.sigma
 
     def matrix(self, frame: pd.DataFrame | None) -> Floats:
         return self.design.matrix(frame)[:, self.kept] - self._moments[0]
@@ -106,6 +121,9 @@ class Horseshoe(Effect):
         precision = 1 / (covariance[:, 0, 0] * self._moments[1] ** 2)
         scales = np.maximum(precision - self._slab**-2, 1e-3 * precision) ** -0.5
         return {"sd": np.median(scales, keepdims=True), "local": scales / np.median(scales)}
+
+    def scale_variances(self, log_sds: Floats) -> list[Floats]:
+        return [log_sds, np.ones(self.size)]
 
     def _stan_precision(self) -> str:
         k = self.setting.key

@@ -29,7 +29,7 @@ _DEEPEST, _WIDEST = 4, 256
 class Mlp(Effect):
     """What the networks add to a straight line: each input also has an ordinary coefficient.
 
-    Until `network.training` supplies `trained`, their weights are draws from the prior.
+    Until `fitting.training` supplies `trained`, their weights are draws from the prior.
     """
 
     stan_label = "mlp"
@@ -76,11 +76,11 @@ class Mlp(Effect):
     @cached_property
     def tangent(self) -> Tangent:
         prior = Ensemble.from_prior([self.inputs.shape[1], *self.hidden])
-        return self.trained or self.linearised(prior, self._weights)
+        return self.trained or self.linearised(prior, self.setting.positive_weights)
 
     def linearised(self, ensemble: Ensemble, precision: Floats) -> Tangent:
         """Other networks' columns for these rows, given how much each row tells of the predictor."""
-        return Tangent.of(ensemble, self.inputs, self._weights, precision)
+        return Tangent.of(ensemble, self.inputs, self.setting.positive_weights, precision)
 
     def restored(self, arrays: Mapping[str, ArrayLike]) -> Self:
         """With the networks whose `Tangent.arrays` these are."""
@@ -106,14 +106,8 @@ class Mlp(Effect):
         columns = stan_code.tangent_columns(len(self.hidden), self.setting.key)
         return replace(super().scale_fragment(), transformed_data=columns)
 
-    @property
-    def _weights(self) -> Floats:
-        return self.setting.weights + 1e-9
-
     def _standardised(self, frame: pd.DataFrame | None) -> Floats:
-        fitted = self.design.fitted[:, 1:]
-        means = np.average(fitted, axis=0, weights=self._weights)
-        sds = np.sqrt(np.average((fitted - means) ** 2, axis=0, weights=self._weights))
+        means, sds = self.setting.moments(self.design.fitted[:, 1:])
         return (self.design.matrix(frame)[:, 1:] - means) / sds
 
     def _stan_columns(self) -> str:

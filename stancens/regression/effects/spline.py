@@ -78,7 +78,7 @@ class Spline(Effect):
         natural = np.linalg.svd(at_knots[:, :2])[0][:, 2:]
         penalties, directions = np.linalg.eigh(natural.T @ at_knots[:, 2:] @ natural)
         curves = natural @ directions / np.sqrt(np.maximum(penalties, 1e-14 * penalties[-1]))
-        weights = self.setting.weights + 1e-9
+        weights = self.setting.positive_weights
         raw = self._raw(self.design.fitted[:, 0]) * np.sqrt(weights / weights.sum())[:, None]
         mixing = np.vstack([-np.linalg.lstsq(raw[:, :2], raw[:, 2:] @ curves)[0], curves])
         _, sizes, rotation = np.linalg.svd(raw @ mixing, full_matrices=False)

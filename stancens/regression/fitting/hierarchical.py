@@ -1,4 +1,4 @@
-"""Fitting a regression that has group effects, splines or a horseshoe."""
+"""Fitting a regression that has group effects, splines, a horseshoe or networks."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -83,10 +83,7 @@ class HierarchicalInference:
             fixed = np.diag(estimate.system.fixed_covariance)
             parts.append(np.ones_like(fixed) if estimate.effects else fixed)
             for effect, tuned in self._tuned_effects(estimate):
-                log_sd = 1 / (1 + 2 * _known_units(tuned))
-                correlations = np.full(effect.width * (effect.width - 1) // 2, 2 * log_sd.max())
-                local = np.ones_like(effect.stan_scales(tuned.covariance).get("local", ()))
-                parts += [log_sd, correlations, local, np.ones(effect.size)]
+                parts += [*effect.scale_variances(1 / (1 + 2 * _known_units(tuned))), np.ones(effect.size)]
         return np.concatenate(parts)
 
     def _init(self, given: Mapping[str, float]) -> dict[str, Floats]:

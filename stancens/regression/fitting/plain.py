@@ -1,4 +1,4 @@
-"""The four ways of fitting a regression. All begin at the mode, which NumPy finds in milliseconds."""
+"""The four ways of fitting a regression with no effects. All begin at the mode, which NumPy finds."""
 
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
@@ -7,12 +7,12 @@ import numpy as np
 
 from ...arrays import Floats
 from ...censoring import Observed
-from ...engine.approximations import FEWEST_PROPOSALS, corrected, heavier_tailed, or_nuts, run_pathfinder
+from ...engine.approximations import Laplace, or_nuts, run_pathfinder
 from ...engine.importance import smoothed_weights
 from ...engine.newton import NO_MAXIMUM, Mode, find_mode, standard_errors
 from ...engine.nuts import NEARLY_NORMAL, Start, run_nuts
 from ...engine.options import FitOptions
-from ...engine.posterior import Diagnostics, Draws, Posterior
+from ...engine.posterior import Draws, Posterior
 from ...engine.runner import Runner, StanOutput, open_runner
 from ..program import Program
 from ..scalar import Scalar
@@ -46,7 +46,7 @@ class PlainInference:
     def _nuts(self) -> Posterior:
         mode, doubt, efficiency = self._modes[0], self._mode_doubt, 0.0
         if doubt is None:
-            weights = smoothed_weights(self._propose(_DRAWS_TO_CHECK)[1])
+            weights = smoothed_weights(self._normal.propose(_DRAWS_TO_CHECK, self._rng)[1])
             efficiency = weights.ess / _DRAWS_TO_CHECK
             # Among nearly equal weights, the shape of the tail is noise.
             if (fault := weights.fault(least_share=0.1)) and efficiency < NEARLY_NORMAL:
@@ -59,14 +59,7 @@ class PlainInference:
     def _laplace(self) -> Posterior | str:
         if self._mode_doubt:
             return self._mode_doubt
-        count = max(self._options.chains * self._options.draws, FEWEST_PROPOSALS)
-        points, log_ratios = self._propose(count)
-        weights = smoothed_weights(log_ratios)
-        if weights.pareto_k > 0.45 or weights.ess < 0.85 * count:
-            # A skewed posterior has a tail that normal draws seldom reach, and weights cannot supply it.
-            points, log_proposal = heavier_tailed(points, weights, self._rng)
-            log_ratios = self._density(points) - log_proposal
-        return corrected(self._parameters.draws(points[None]), log_ratios, self._options)
+        return self._normal.run(lambda at: self._parameters.draws(at[None]), self._options, self._rng)
 
     def _pathfinder(self) -> Posterior | str:
         if self._mode_doubt:
@@ -76,16 +69,11 @@ class PlainInference:
 
     def _map(self) -> Posterior:
         mode, parameters = self._modes[0], self._parameters
-        log_scale = np.array(
-            [isinstance(c, Scalar) and c.positive for c in parameters.components for _ in c.names]
-        )
+        positive = [isinstance(c, Scalar) and c.positive for c in parameters.components for _ in c.names]
         estimate, error = parameters.to_user(mode.point), np.full(len(mode.point), np.nan)
         if mode.found:
             error = standard_errors(parameters.to_user, mode.point, mode.root, step=1e-3)
-        hidden = {"standard_error": error[None, None], "log_scale": 1.0 * log_scale[None, None]}
-        problems = (f"The estimates are not reliable: {self._mode_doubt}. Give more informative priors.",)
-        diagnostics = Diagnostics("map", "Posterior mode", problems if self._mode_doubt else ())
-        return Posterior(Draws(parameters.names, estimate[None, None], hidden), diagnostics)
+        return Posterior.at_mode(parameters.names, estimate, error, positive, self._mode_doubt)
 
     @cached_property
     def _modes(self) -> list[Mode]:
@@ -110,12 +98,9 @@ class PlainInference:
             return NO_MAXIMUM
         return "the posterior has more than one mode" if len(self._modes) > 1 else None
 
-    def _propose(self, count: int) -> tuple[Floats, Floats]:
-        """Draws from the Laplace approximation, and their log importance ratios."""
-        mode = self._modes[0]
-        normal = self._rng.standard_normal((count, len(mode.point)))
-        points = mode.point + normal @ mode.root.T
-        return points, self._density(points) + np.square(normal).sum(axis=1) / 2
+    @property
+    def _normal(self) -> Laplace:
+        return Laplace(self._modes[0].point, self._modes[0].root, self._density)
 
     def _inits(self, width: float = 2) -> list[dict[str, Floats]]:
         """Chains start `width` times as dispersed as the posterior, and take turns at its modes."""

@@ -1,1 +1,1 @@
-"""The neural networks behind `mlp(...)`: their weights, their Stan code and their training."""
+"""The neural networks behind `mlp(...)`: their weights, their linear expansion and their Stan code."""

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...arrays import Floats, Integers
+from ...arrays import Floats, Integers, Mask
 from ...censoring import Observed
 from ...errors import DataError
+from ...families import Family
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +31,11 @@ class Bounds:
     weights: Floats
 
     @classmethod
-    def of(cls, observed: Observed, log: bool, offset: Floats) -> "Bounds":
+    def of(cls, observed: Observed, family: Family, offset: Floats) -> "Bounds":
         outcome, far = observed.outcome, np.full(len(observed), np.inf)
         left = -far if outcome.left is None else outcome.left
         ends = np.stack([outcome.lower, outcome.upper, left, far if outcome.right is None else outcome.right])
-        if log:
-            with np.errstate(divide="ignore"):
-                ends = np.log(np.maximum(ends, 0))
+        ends = family.linear(ends)
         rows = np.flatnonzero(np.isfinite(ends[:2]).any(axis=0) & (observed.weights > 0))
         if not len(rows):
             raise DataError(
@@ -49,14 +47,8 @@ class Bounds:
         lower, upper, floor, ceiling = np.stack([lower, upper, floor, ceiling]) - offset[rows]
         return cls(rows, lower, upper, floor, ceiling, observed.weights[rows])
 
-    def within_limits(self, mu: Floats, margin: Floats | float = 0.0) -> NDArray[np.bool_]:
+    def within_limits(self, mu: Floats, margin: Floats | float = 0.0) -> Mask:
         return (self.floor < mu - margin) & (mu + margin < self.ceiling)
-
-    @property
-    def middle(self) -> Floats:
-        """A stand-in for each row: its value, its limit or the middle of its interval."""
-        lower = np.where(np.isfinite(self.lower), self.lower, self.upper)
-        return (lower + np.where(np.isfinite(self.upper), self.upper, lower)) / 2
 
 
 def _last_limit(lower: Floats, upper: Floats) -> float:

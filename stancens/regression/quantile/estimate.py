@@ -67,9 +67,9 @@ class QuantileFit:
             # Powell's loss has many minima. Come to one from the rows that are well within their limits.
             margin = max(_FIRST_MARGIN - done, 0) * np.sqrt(design.shape[1]) * estimate.standard_error
             use = np.where(spread.bounds.within_limits(mu, margin) | (not trim), 1, _BEYOND_LIMITS)
-            if (
-                done > _FIRST_MARGIN * (use.min() < 1 or estimate.use.min() < 1) and moved < _SETTLED**2
-            ) or done == _MOST_ROUNDS - 1:
+            trimming = min(use.min(), estimate.use.min()) < 1
+            settled = moved < _SETTLED**2 and done > (_FIRST_MARGIN if trimming else 0)
+            if settled or done == _MOST_ROUNDS - 1:
                 break
             estimate = cls(tau, spread, mu, use / use.max())
         return replace(estimate, mu=mu)

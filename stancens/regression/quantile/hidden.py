@@ -2,9 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from ...arrays import Floats
+from ...arrays import Floats, Mask
 from ...censoring import describe_rows
 from .algebra import eigen_relative, gram, leverage
 from .estimate import QuantileFit
@@ -19,7 +18,7 @@ def hidden(estimate: QuantileFit, design: Floats, index: pd.Index) -> tuple[tupl
     """Problems and notes for the diagnostics."""
     bounds, tau, mu = estimate.spread.bounds, estimate.tau, estimate.mu
 
-    def described(chosen: NDArray[np.bool_]) -> str:
+    def described(chosen: Mask) -> str:
         return describe_rows(index, np.bincount(bounds.rows, chosen, len(index)) > 0)
 
     beyond = ~bounds.within_limits(mu)
@@ -29,10 +28,7 @@ def hidden(estimate: QuantileFit, design: Floats, index: pd.Index) -> tuple[tupl
         "lower": (mu >= bounds.ceiling, 1 - below, np.isposinf(bounds.upper) & (bounds.lower < mu)),
         "higher": (mu <= bounds.floor, below, np.isneginf(bounds.lower) & (bounds.upper > mu)),
     }
-    where = (
-        beyond.any()
-        and f"beyond the censoring limits in {100 * share:.3g}% of the data ({described(beyond)})"
-    )
+    where = f"beyond the censoring limits in {100 * share:.3g}% of the data ({described(beyond)})"
     if share > _MOST_ROWS_BEYOND:
         way = max(sides, key=lambda way: bounds.weights @ sides[way][0])
         return (_problem(tau, f"it is {where}", way),), ()
@@ -46,7 +42,7 @@ def hidden(estimate: QuantileFit, design: Floats, index: pd.Index) -> tuple[tupl
             "it, so the intervals cannot be trusted. Fit a more central quantile, use fewer terms, or "
             "assume a family.",
         ), ()
-    return (), (f"The fitted quantile is {where}, where it is an extrapolation.",) if where else ()
+    return (), (f"The fitted quantile is {where}, where it is an extrapolation.",) if beyond.any() else ()
 
 
 def _problem(tau: float, fact: str, way: str) -> str:
@@ -57,9 +53,7 @@ def _problem(tau: float, fact: str, way: str) -> str:
     )
 
 
-def _unseen_rows(
-    design: Floats, weights: Floats, mass: Floats, unseen: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
+def _unseen_rows(design: Floats, weights: Floats, mass: Floats, unseen: Mask) -> Mask:
     """The rows that hold some coefficient, if hardly any of them is known to be past the quantile."""
     slack = 0.05 * leverage(design, np.ones(len(design)), weights)
     sizes, root = eigen_relative(

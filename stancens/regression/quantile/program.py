@@ -12,10 +12,10 @@ from ...codegen import quantile as codegen
 from ...codegen.program import Fragment
 from ...engine.newton import Derivatives
 from ...engine.posterior import Draws, Posterior
-from ...errors import ModelError
 from ...families import FAMILIES, Family
 from ...families.quantile import QuantileFamily
 from ...priors import HalfStudentT
+from ..component import Component
 from ..density import LogPosterior
 from ..links import LOG
 from ..parameters import Parameters
@@ -30,23 +30,6 @@ from .correction import corrected
 from .working import Working
 
 _CELLS_IN_CACHE = 50_000
-
-
-def refuse_unsupported(sigma: bool, cure: bool, truncation: bool) -> None:
-    """Raise if any of these options was given."""
-    for name, given, reason in (
-        ("sigma", sigma, "it has no sigma, and already lets the spread change with the predictors"),
-        ("cure", cure, "a cured share is part of a distribution, and it assumes none"),
-        (
-            "truncation",
-            truncation,
-            "the share of values outside the window is unknown without a distribution",
-        ),
-    ):
-        if given:
-            raise ModelError(
-                f"A quantile model cannot take {name}=: {reason}. Leave it out, or use a parametric family."
-            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +59,11 @@ class QuantileProgram(Program):
         values[np.bincount(working.loss.row, minlength=len(values)) == 0] = np.nan
         return [self._pilot_under(FAMILIES["normal"], replace(observed, outcome=Censored(values, values)))]
 
+    def pull(self, observed: Observed, estimates: list[Estimate], part: Component) -> tuple[Floats, Floats]:
+        working, mu = self.working(observed), estimates[0].on_every_row()
+        counted = np.bincount(working.loss.row, minlength=len(mu)) > 0
+        return working.loss.derivatives(mu)[0], working.information * observed.weights * counted
+
     def finished(self, posterior: Posterior, observed: Observed) -> Posterior:
         working, before = self.working(observed), posterior.diagnostics
         diagnostics = replace(
@@ -102,10 +90,7 @@ class QuantileProgram(Program):
 
     def _first_effects(self, observed: Observed) -> Floats:
         """What the effects add to each row's mu in a parametric fit."""
-        pooled = self._pilot_under(self.family.stand_in, observed).point[len(self._mu.names) :]
-        ends = np.cumsum([effect.size for effect in self._mu.effects])[:-1]
-        pairs = zip(self._mu.effects, np.split(pooled, ends), strict=True)
-        return np.sum([effect.sparse_matrix() @ coefficients for effect, coefficients in pairs], axis=0)
+        return np.sum(self._pilot_under(self.family.stand_in, observed).by_effect(), axis=0)
 
     def _pilot_under(self, family: Family, observed: Observed) -> Estimate:
         """The pilot fit of the same terms, under a family that has a sigma."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Floats, Integers
+from ...censoring import recorded_value
 from ...engine.newton import Derivatives, find_mode
 from ..differences import row_derivatives
 from .algebra import weighted_quantile, whitened
@@ -31,7 +32,7 @@ class Ruler:
     @classmethod
     def fit(cls, bounds: Bounds, design: Floats, features: Floats) -> "Ruler":
         """The location is linear in the whitened `design`, and the log scale in `features`."""
-        weights, middle = bounds.weights, bounds.middle
+        weights, middle = bounds.weights, recorded_value(bounds.lower, bounds.upper)
         low, centre, high = weighted_quantile(middle, weights, [0.05, 0.5, 0.95])
         spread = (high - low) / 3 or np.ptp(middle) or abs(centre) or 1.0
         lower, upper = (bounds.lower - centre) / spread, (bounds.upper - centre) / spread

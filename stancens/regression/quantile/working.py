@@ -59,7 +59,7 @@ class Working:
                 the predictor there.
         """
         base = offset if around is None else offset + around
-        bounds = Bounds.of(observed, family.positive, base)
+        bounds = Bounds.of(observed, family, base)
         rows, weights = bounds.rows, bounds.weights
         columns = whitened(design[rows], weights)
         features = features_of(design[rows] if around is None else np.c_[design, around][rows], weights)

@@ -1,33 +1,22 @@
 """The rows that a question is about, under a fit's draws."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Integers, Rows, blocks
-from ...censoring import as_frame, check_weights, refuse_rows
-from ...censoring.coercion import per_row
+from ...censoring import as_frame, check_weights, per_row, refuse_rows
 from ...censoring.expressions import evaluate_numbers
-from ...engine.options import available_cores
 from ...engine.posterior import Draws
 from ...errors import DataError, ModelError, suggest
 from ...families import Family
-from ...parallel import map_in_threads
+from ...parallel import BLOCK_CELLS
 from ..grouping import kept_column, row_labels
-from ..model import Model, Response, RowParameters
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-GROUPS = ("known", "new", "population")
-# Small enough that a block's temporary arrays stay in the processor's cache.
-_BLOCK_CELLS = 250_000
-# Each thread holds some 30 MB of them.
-_MOST_THREADS = 16
+from ..model import Model, Response, RowParameters, check_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +39,7 @@ class Cases:
         groups: str = "known",
     ) -> "Cases":
         """From what a user passed."""
-        if groups not in GROUPS:
-            raise ModelError(f"There is no groups={groups!r}. {suggest(groups, GROUPS)}")
+        check_groups(groups)
         return cls(model, draws, None if data is None else as_frame(data), _position(model, outcome), groups)
 
     @property
@@ -104,10 +92,8 @@ class Cases:
         return replace(self, data=frame)
 
     def thinned(self, count: int) -> "Cases":
-        """The same rows, under at most `count` draws."""
-        if self.draws.size <= count:
-            return self
-        return replace(self, draws=self.draws.take(np.arange(count) * self.draws.size // count))
+        """The same rows, under about `count` draws."""
+        return replace(self, draws=self.draws.thinned(count))
 
     def read(self, given: Any, name: str) -> Floats:
         """A number for all rows, or one for each from an array or a column's name."""
@@ -144,12 +130,8 @@ class Cases:
     def kinds(self, inputs: Iterable[Floats] = ()) -> Integers:
         """A code that is the same for rows with the same predictors and `inputs`: one of each is computed."""
         # An ODE model's unit labels matter too, and are not among its predictors.
-        of_outcomes = {
-            name
-            for response in self.model.responses
-            for name in (*response.left_side.columns, *(response.truncation or ()), response.weights)
-            if isinstance(name, str) and name not in self.model.predictor_columns
-        }
+        of_outcomes = {name for response in self.model.responses for name in response.columns}
+        of_outcomes -= set(self.model.predictor_columns)
         keys = [
             self.frame[name] for name in self.model.data if name in self.frame and name not in of_outcomes
         ]
@@ -177,17 +159,7 @@ class Cases:
 
     def blocks(self, count: int) -> list[slice]:
         """Slices that cut `count` rows into blocks."""
-        return list(blocks(count, self.draws.size, _BLOCK_CELLS))
-
-
-def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`function` of each item, on several cores. Overflow is quiet: it gives the right infinities."""
-
-    def quietly(item: Item) -> Result:
-        with np.errstate(all="ignore"):
-            return function(item)
-
-    return map_in_threads(quietly, items, min(available_cores(), _MOST_THREADS))
+        return list(blocks(count, self.draws.size, BLOCK_CELLS))
 
 
 def _position(model: Model, outcome: str | int | None) -> int:

@@ -95,11 +95,6 @@ def typical_row(cases: Cases) -> pd.DataFrame:
     return row
 
 
-def spell(level: Any) -> str:
-    """A level as a label."""
-    return str(level).removesuffix(".0") if isinstance(level, float) else str(level)
-
-
 def _step(x: Floats, fitted: Floats) -> Floats:
     spread = fitted.std()
     # Smaller near 0 where a logarithm may bend, but never lost to rounding.

@@ -5,7 +5,8 @@ import pandas as pd
 
 from ...arrays import Floats, Integers
 from ...families import Family
-from .cases import Cases, in_parallel
+from ...parallel import in_parallel
+from .cases import Cases
 from .estimates import Estimates, Layout, Report
 from .population import Population
 from .quantities import Parameters

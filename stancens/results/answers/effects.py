@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats
+from ...censoring import label_text
 from ...errors import ModelError
 from ...families import Family
+from ...families.quantile import QuantileFamily
 from . import quantities
 from .cases import Cases
-from .covariates import Covariate, population_predictors, spell
+from .covariates import Covariate, population_predictors
 from .estimates import Answer, Estimates, Layout, Report
 from .lookup import tabulated
 from .population import Population
@@ -37,7 +39,8 @@ def _cure(family: Family, p: Parameters) -> Cells:
 
 
 def _own_quantile(family: Family, p: Parameters) -> Cells:
-    return Cells(family.quantile(getattr(family, "tau", 0.5), **p))
+    assert isinstance(family, QuantileFamily)
+    return Cells(family.quantile(family.tau, **p))
 
 
 def _uncensored_mean(family: Family, p: Parameters, **limits: Floats) -> Cells:
@@ -65,31 +68,22 @@ def effects(
     cases: Cases, columns: str | Sequence[str] | None, left: Any, right: Any, report: Report
 ) -> Answer:
     """Each predictor's effect on each quantity that suits the model, averaged over the rows."""
-    names = (
-        population_predictors(cases)
-        if columns is None
-        else [columns]
-        if isinstance(columns, str)
-        else columns
-    )
-    covariates = [Covariate.of(cases, name) for name in names]
+    if columns is None:
+        columns = population_predictors(cases)
+    covariates = [Covariate.of(cases, name) for name in ([columns] if isinstance(columns, str) else columns)]
     has_limits = cases.limit("left", left) is not None or cases.limit("right", right) is not None
     limits = cases.limits(left, right) if has_limits else {}
     wanted = {covariate: _suitable(cases.family, covariate, has_limits) for covariate in covariates}
     slopes = average_slopes(
         cases, {p: keys for p, keys in wanted.items() if p.levels is None}, limits, _quantity
     )
-    found = {
-        (key, term): values
-        for key in _EFFECTS
-        for covariate in covariates
-        if key in wanted[covariate]
-        for term, values in (
-            [(covariate.name, slopes[covariate, key])]
-            if covariate.levels is None
-            else _differences(cases, covariate, key, limits)
-        )
-    }
+    found: dict[tuple[str, str], Floats] = {}
+    for key in _EFFECTS:
+        for covariate in (covariate for covariate in covariates if key in wanted[covariate]):
+            if covariate.levels is None:
+                found[key, covariate.name] = slopes[covariate, key]
+            else:
+                found |= {(key, term): v for term, v in _differences(cases, covariate, key, limits)}
     if not found:
         raise ModelError("The model has no predictor that varies, so there are no effects to report.")
     labels = pd.MultiIndex.from_tuples(found, names=["quantity", "term"])
@@ -103,9 +97,10 @@ def effects(
 
 
 def _suitable(family: Family, covariate: Covariate, has_limits: bool) -> list[str]:
-    if hasattr(family, "tau"):
+    if isinstance(family, QuantileFamily):
         return ["quantile", *["time_ratio"] * family.positive]
-    keys = ["latent_mean", *_WITH_LIMITS] if has_limits else [] if family.positive else ["latent_mean"]
+    keys = ["latent_mean"] if has_limits or not family.positive else []
+    keys += list(_WITH_LIMITS) * has_limits
     keys += ["prob_cured"] * ("cure" in covariate.moves)
     if family.positive and covariate.moves != {"cure"}:
         same_shape = "sigma" not in covariate.moves
@@ -137,6 +132,6 @@ def _differences(
     base = average(first)
     for level in others:
         per_unit = len(others) == 1 and isinstance(level, float | bool) and level - first == 1
-        term = covariate.name if per_unit else f"{covariate.name}: {spell(level)} vs {spell(first)}"
+        term = covariate.name if per_unit else f"{covariate.name}: {label_text(level)} vs {label_text(first)}"
         with np.errstate(invalid="ignore"):
             yield term, average(level) - base

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...arrays import Floats
 from ...families import Family
-from .cases import in_parallel
+from ...parallel import in_parallel
 from .population import Population
 from .quantities import Cells, Inputs, Parameters, Quantity
 

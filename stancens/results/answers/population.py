@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ...arrays import Floats, Integers
+from ...parallel import in_parallel
 from . import quantities
-from .cases import Cases, in_parallel
+from .cases import Cases
 from .quantities import Inputs, Quantity, inputs_at
 
 Part = TypeVar("Part")

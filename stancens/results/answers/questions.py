@@ -11,8 +11,9 @@ import pandas as pd
 from ...arrays import Floats
 from ...censoring import numbers
 from ...errors import ModelError, suggest
+from ...parallel import in_parallel
 from . import quantities
-from .cases import Cases, in_parallel
+from .cases import Cases
 from .estimates import Answer, Estimates, Layout, Report
 from .lookup import tabulated
 from .population import Population

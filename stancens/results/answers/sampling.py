@@ -9,7 +9,8 @@ import numpy as np
 from ...arrays import Integers
 from ...censoring import EXACT
 from ...families import Family
-from .cases import Cases, in_parallel
+from ...parallel import in_parallel
+from .cases import Cases
 from .estimates import Answer, Estimates, Layout, Report
 from .population import Population
 from .quantities import Cells, Inputs, Parameters, inputs_at

@@ -1,0 +1,95 @@
+"""A regression as it was declared, apart from its rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import ModelError
+from ..families import Family, family_from_dict
+from ..families.cure import Cured
+from ..families.quantile import QuantileFamily
+from ..priors import Prior, PriorChoice, prior_from_dict
+
+_NOT_FOR_QUANTILES = {
+    "sigma": "it has no sigma, and already lets the spread change with the predictors",
+    "cure": "a cured share is part of a distribution, and it assumes none",
+    "truncation": "the share of values outside the window is unknown without a distribution",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """The arguments of `Regression`, checked against each other."""
+
+    formula: str
+    family: Family
+    sigma: str
+    cure: str | None
+    truncation: tuple[Any, Any] | None
+    weights: str | None
+    priors: PriorChoice
+
+    def __post_init__(self) -> None:
+        for name, text in self._terms.items():
+            if not isinstance(text, str):
+                raise ModelError(f"{name}= takes terms such as '1' or 'age + sex', not {text!r}.")
+        has_sigma = "sigma" in self.further_formulas
+        given = {"sigma": has_sigma, "cure": self.cure is not None, "truncation": self.truncated}
+        for name, reason in _NOT_FOR_QUANTILES.items():
+            if given[name] and isinstance(self.family, QuantileFamily):
+                raise ModelError(
+                    f"A quantile model cannot take {name}=: {reason}. "
+                    "Leave it out, or use a parametric family."
+                )
+        if has_sigma and not self.family.has_sigma:
+            raise ModelError(f"The {self.family.name} family has no sigma. Leave out sigma=.")
+
+    @property
+    def outcome_family(self) -> Family:
+        """The family, with any cured share."""
+        return self.family if self.cure is None else Cured.of(self.family)
+
+    @property
+    def further_formulas(self) -> dict[str, str]:
+        """The terms of sigma and cure, where they are more than a constant."""
+        return {name: text for name, text in self._terms.items() if text.replace("~", "").strip() != "1"}
+
+    @property
+    def truncated(self) -> bool:
+        ends = self.truncation if isinstance(self.truncation, tuple | list) else [self.truncation]
+        return any(end is not None for end in ends)
+
+    def to_dict(self, priors: Mapping[str, Prior]) -> dict[str, Any]:
+        """Fit for JSON. `priors` are all those in force, so that no default is worked out again."""
+        if any(np.ndim(end) for end in self.truncation or ()):
+            raise ModelError(
+                "truncation= holds an array, which cannot be saved. Make it a column of the data."
+            )
+        ends = [end if isinstance(end, str | None) else float(end) for end in self.truncation or ()]
+        return {
+            "formula": self.formula,
+            "family": self.family.to_dict(),
+            "sigma": self.sigma,
+            "cure": self.cure,
+            "truncation": ends or None,
+            "weights": self.weights,
+            "priors": {name: prior.to_dict() for name, prior in priors.items()},
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Spec":
+        return cls(
+            stored["formula"],
+            family_from_dict(stored["family"]),
+            stored["sigma"],
+            stored["cure"],
+            tuple(stored["truncation"]) if stored["truncation"] else None,
+            stored["weights"],
+            {name: prior_from_dict(prior) for name, prior in stored["priors"].items()},
+        )
+
+    @property
+    def _terms(self) -> dict[str, str]:
+        return {"sigma": self.sigma, "cure": self.cure or "1"}
