@@ -7,11 +7,11 @@ real normal_log_cdf(real z) {
   return normal_log_sf(-z);
 }
 
-// Weighted sums for the model block: on whole vectors, unless a tail could underflow.
 real normal_sum_log_pdf(vector z, data vector weight) {
   return -0.5 * dot_product(weight, square(z));
 }
 
+// Weighted sums for the model block: on whole vectors, unless a tail could underflow.
 real normal_sum_log_cdf(vector z, data vector weight) {
   real total;
   if (all_within(z, 35)) {

@@ -16,11 +16,11 @@ _LEAST_BULK_WIDTH = 1e-4
 
 
 def derived_functions(family: Family) -> Fragment:
-    """The error's `log_interval`, each weighted sum that its file leaves out, and each loop that it calls."""
+    """The error's `log_interval`, its sums row by row, and each weighted sum that its file leaves out."""
     e, shape = family.error.name, family.shape
     declared, passed = (f", real {shape.name}", f", {shape.name}") if shape else ("", "")
     written = library(e).functions
-    parts = [_loop(e, kind, declared, passed) for kind in _ENDS if f"{e}_loop_log_{kind}(" in written]
+    parts = [_loop(e, kind, declared, passed) for kind in _ENDS]
     parts += [_bulk_sum(e, kind, declared, passed) for kind in _ENDS if f"{e}_sum_log_{kind}(" not in written]
     return Fragment(functions="\n\n".join(part.strip() for part in [*parts, _interval(e, declared, passed)]))
 

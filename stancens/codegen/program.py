@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
 
+from .pruning import only_called
+
 _PACKAGE = Path(__file__).resolve().parents[1]
 # The wheel carries the folder inside the package; a checkout has it alongside.
 _STAN_FOLDER = _PACKAGE / "stan" if (_PACKAGE / "stan").is_dir() else _PACKAGE.parent / "stan"
@@ -39,14 +41,23 @@ def fast_vector(name: str, size: str, value: str) -> str:
 
 
 def assemble(title: str, fragments: Iterable[Fragment]) -> str:
-    """Join fragments, in order, into a program. A fragment that several features need is written once."""
+    """Join fragments, in order, into a program.
+
+    A fragment that several features need is written once, and a function that none calls is left out.
+    """
     distinct = list(dict.fromkeys(fragments))
+    blocks = {
+        block.name: "\n".join(
+            text for fragment in distinct if (text := getattr(fragment, block.name).strip())
+        )
+        for block in fields(Fragment)
+    }
+    functions = blocks.pop("functions")
+    blocks = {"functions": only_called(functions, "\n".join(blocks.values())), **blocks}
     lines = [f"// {title}"]
-    for block in fields(Fragment):
-        parts = [text for fragment in distinct if (text := getattr(fragment, block.name).strip())]
-        if parts:
-            separator = "\n\n" if block.name == "functions" else "\n"
-            lines += [f"{block.name.replace('_', ' ')} {{", *separator.join(parts).splitlines(), "}"]
+    for name, text in blocks.items():
+        if text:
+            lines += [f"{name.replace('_', ' ')} {{", *text.splitlines(), "}"]
     return _indent(lines)
 
 

@@ -1,5 +1,7 @@
 """The model block, the generated `log_lik` and the NumPy twin are one likelihood."""
 
+import re
+
 import cmdstanpy
 import numpy as np
 import pytest
@@ -109,3 +111,11 @@ def test_the_program_runs_alone_with_its_data(tmp_path):
     np.testing.assert_allclose(
         run.stan_variable("log_lik").mean(axis=0), ours.log_lik().mean(["chain", "draw"]), atol=0.05
     )
+
+
+@pytest.mark.parametrize("structure", STRUCTURES)
+def test_every_function_in_a_program_is_called(structure):
+    code = re.sub("//.*", "", sc.Regression(FORMULA, every_kind(), **STRUCTURES[structure]).stan_code)
+    defined = re.findall(r"^  \S.* (\w+)\(", code[: code.index("\ndata {")], re.MULTILINE)
+    assert len(defined) > 10
+    assert [name for name in defined if len(re.findall(rf"\b{name}\(", code)) < 2] == []
