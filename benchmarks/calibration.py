@@ -1,9 +1,10 @@
-"""Simulation-based calibration of every family, and of truncation, groups and an ODE model.
+"""Simulation-based calibration of every family, and of truncation, each kind of term and ODE models.
 
-    python benchmarks/calibration.py [--replicates 200] [--only weibull groups] [--figures FOLDER]
+    python benchmarks/calibration.py [--replicates 200] [--seed 0] [--only weibull groups] [--figures FOLDER]
 
 Rows are simulated here with SciPy's distributions, so they share no code with the Stan programs or their
-NumPy twins. The last line judges the whole table at once.
+NumPy twins; only `spline` and `cure` use the model's own NumPy simulation.
+The last line judges the whole table at once.
 """
 
 import argparse
@@ -34,19 +35,38 @@ ERRORS = {
 TYPICAL = {"Intercept": 0.0, "x": 0.5, "sigma": 1.0, "nu": 5.0, "shape": 2.0, "q": 0.5}
 # Under the default priors of these shapes, values can be too extreme for a double to hold.
 SHAPES = {"shape": sc.priors.LogNormal(0.5, 1), "q": sc.priors.Normal(0, 1)}
-# Far below the entry times, a population leaves no trace of where it is.
-NEAR_ENTRY = {
+# Far beyond its entry times or fixed limits, a population leaves no trace of where it is.
+MODEST = {
     "Intercept": sc.priors.Normal(0, 1),
     "x": sc.priors.Normal(0, 0.5),
     "sigma": sc.priors.LogNormal(-0.3, 0.4),
 }
 
 
+TERMS = {
+    "groups": "x + (1 | g)",
+    "many groups": "x + (1 | g)",
+    "slopes": "x + (1 + x | g)",
+    "horseshoe": "horseshoe(x + u + v + w)",
+}
+
+
 def design(rows):
     rng = np.random.default_rng(0)
-    return pd.DataFrame(
-        {"x": rng.normal(size=rows), "g": np.arange(rows) % 12, "entry": rng.uniform(0.05, 0.6, rows)}
+    frame = pd.DataFrame({"x": rng.normal(size=rows), "entry": rng.uniform(0.05, 0.6, rows)})
+    frame[["u", "v", "w"]] = rng.normal(size=(rows, 3))
+    return frame.assign(g=np.arange(rows) % (rows // 5))
+
+
+def location(frame, p, extra):
+    if extra == "horseshoe":  # its columns are centred over the rows that are not lost
+        columns = frame[list("xuvw")] - frame[list("xuvw")][:-2].mean()
+        return p["Intercept"] + columns.to_numpy() @ [p.get(name, 0.0) for name in columns]
+    intercept, slope = (
+        p[name] + np.array([p.get(f"({name} | g)[{g}]", 0.0) for g in frame["g"]])
+        for name in ("Intercept", "x")
     )
+    return intercept + slope * frame["x"].to_numpy()
 
 
 def regression_rows(family, rows, extra, p, rng):
@@ -56,9 +76,9 @@ def regression_rows(family, rows, extra, p, rng):
     nothing; and every replicate has all kinds of row, however wide the prior.
     """
     frame, sigma, error = design(rows), p.get("sigma", 1.0), ERRORS[family](p)
-    mu = p["Intercept"] + p["x"] * frame["x"].to_numpy()
-    if extra == "groups":
-        mu += np.array([p.get(f"(Intercept | g)[{g}]", 0.0) for g in frame["g"]])
+    mu = location(frame, p, extra)
+    if "log_sigma:u" in p:
+        sigma = np.exp(p["log_sigma:Intercept"] + p["log_sigma:u"] * frame["u"].to_numpy())
     floor = np.log(frame["entry"].to_numpy()) if extra == "truncation" else np.full(rows, -np.inf)
     if extra == "truncation":  # the hazard that accrues after entry is exponential
         value = mu + sigma * np.logaddexp((floor - mu) / sigma, np.log(rng.exponential(size=rows)))
@@ -86,15 +106,23 @@ def regression_rows(family, rows, extra, p, rng):
 def regression(family, rows=60, extra=""):
     simulate = partial(regression_rows, family, rows, extra)
     model = sc.Regression(
-        "interval(lower, upper) ~ x" + " + (1 | g)" * (extra == "groups"),
+        f"interval(lower, upper) ~ {TERMS.get(extra, 'x')}",
         simulate(TYPICAL, np.random.default_rng(1)),
         family,
+        sigma="u" if extra == "sigma" else "1",
         truncation=("entry", None) if extra == "truncation" else None,
-        priors=NEAR_ENTRY
+        priors=MODEST
         if extra == "truncation"
         else {n: p for n, p in SHAPES.items() if n in FAMILIES[family].parameters},
     )
     return model, simulate
+
+
+def own_simulation(terms, family, **options):
+    """For what only the model can simulate: values between two fixed limits."""
+    frame = design(60)
+    frame["y"] = np.exp(frame["x"] / 2 + frame["u"])
+    return sc.Regression(f"limits(y, left=0.2, right=5) ~ {terms}", frame, family, **options), None
 
 
 def decay_rows(p, rng):
@@ -105,18 +133,18 @@ def decay_rows(p, rng):
     )
 
 
-def decay():
+def decay(kind):
     model = sc.OdeModel(
         "ddt_A = -k * A;",
         decay_rows({"k": 0.7, "sigma": 0.3}, np.random.default_rng(1)),
         unit="id",
         time="day",
         states={"A": sc.State("10", positive=True)},
-        parameters={"k": sc.Random(0.7), "sigma": sc.Shared(0.3)},
+        parameters={"k": kind(0.7), "sigma": sc.Shared(0.3)},
         observations=[sc.Observation("limits(y, left=1)", "lognormal", mu="log(A)", sigma="sigma")],
         priors={
             "k": sc.priors.LogNormal(-0.4, 0.5),
-            "sd(k)": sc.priors.HalfNormal(0.4),
+            **({"sd(k)": sc.priors.HalfNormal(0.4)} if kind is sc.Random else {}),
             "sigma": sc.priors.LogNormal(-1.2, 0.4),
         },
     )
@@ -127,15 +155,23 @@ BOTH = ("nuts", "laplace")
 CASES = {
     **{family: (partial(regression, family), BOTH) for family in FAMILIES},
     "truncation": (partial(regression, "weibull", extra="truncation"), BOTH),
-    "small": (partial(regression, "normal", 20, "small"), BOTH),
+    "small": (partial(regression, "normal", 20, "small"), (*BOTH, "pathfinder")),
     "groups": (partial(regression, "normal", 60, "groups"), ("nuts",)),
-    "ode": (decay, ("nuts",)),
+    "ode": (partial(decay, sc.Random), ("nuts",)),
+    "ode, shared": (partial(decay, sc.Shared), ("laplace",)),
+    "many groups": (partial(regression, "normal", 250, "many groups"), ("nuts",)),
+    "slopes": (partial(regression, "normal", 60, "slopes"), ("nuts",)),
+    "horseshoe": (partial(regression, "normal", 60, "horseshoe"), ("nuts",)),
+    "sigma": (partial(regression, "normal", 60, "sigma"), BOTH),
+    "spline": (partial(own_simulation, "s(x)", "lognormal", priors=MODEST), ("nuts",)),
+    "cure": (partial(own_simulation, "x", "weibull", cure="1", priors=MODEST), BOTH),
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--replicates", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--figures", type=Path)
     arguments = parser.parse_args()
@@ -147,19 +183,13 @@ def main():
             build, methods = CASES[name]
             model, simulate = build()
             for method in methods:
-                seed = 10 * list(CASES).index(name) + methods.index(method)
-                options = {
-                    "method": method,
-                    "seed": seed,
-                    "cores": 1,
-                    "draws": 1000 if method == "laplace" else 400,
-                    "progress": False,
-                }
+                seed = arguments.seed + 10 * list(CASES).index(name) + methods.index(method)
+                options = {"method": method, "seed": seed, "cores": 1, "progress": False}
                 result = sc.calibrate(
                     model, arguments.replicates, simulate=simulate, executor=executor, **options
                 )
                 fits, p = result.diagnostics.values(), result.summary()["p_value"]
-                slow = ("NUTS",) if method == "laplace" else ("NUTS with full", "NUTS with small")
+                slow = ("NUTS with full", "NUTS with small") if method == "nuts" else ("NUTS",)
                 fast = np.mean([not fit.route.startswith(slow) for fit in fits])
                 doubtful, worst = sum(not fit.ok for fit in fits), p.idxmin().replace("|", r"\|")
                 cells = [name, method, len(result.failures), doubtful, f"{fast:.0%}", f"{p.min():.4f}", worst]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from ..checks.ranks import RankTest
 from ..checks.refits import attempt_fits
 from ..engine.options import FitOptions
 from ..engine.posterior import Diagnostics, Draws
-from ..errors import ModelError, whole_number
+from ..errors import ModelError, StancensError, collect_warnings, whole_number
 from ..ode import OdeModel
 from ..regression.model import Regression
 from ..results.log_lik import likelihoods
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 Simulator = Callable[[dict[str, float], np.random.Generator], pd.DataFrame]
 _LEVELS = 100  # the truth is ranked among 99 draws, spread out so that they are nearly independent
 _ALPHA = 0.05
+_TEMPLATE_TRIES = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,11 +108,8 @@ def calibrate(
     if fitting.method == "map" or fitting.chains * fitting.draws < _LEVELS:
         raise ModelError(f"Calibration ranks the truth among draws, so it needs at least {_LEVELS} of them.")
     recipe = _Recipe(type(model), model.to_dict(), _one_row_each(model), censoring, simulate)
-    # Rebuilt on simulated rows, none of them missing, so that the priors mean the same in every replicate.
-    first = recipe.model(recipe.data).sample_prior(1, chains=1, seed=fitting.seed, progress=fitting.progress)
-    template = recipe.model(recipe.rows(first._draws, np.random.default_rng(fitting.seed)))
-    prior = template.sample_prior(replicates, chains=1, seed=fitting.seed, progress=False)._draws
-    truths = [prior.take(np.array([i])) for i in range(replicates)]
+    truths = _from_prior(recipe.template(fitting), replicates, fitting)
+
     attempts = attempt_fits(recipe.replicate, truths, fitting, executor, "Calibrating")
     failures = {i: one.error for i, one in enumerate(attempts) if one.result is None}
     fitted = {i: one.result for i, one in enumerate(attempts) if one.result is not None}
@@ -131,6 +130,15 @@ class _Recipe:
     def model(self, data: pd.DataFrame) -> Regression | OdeModel:
         return self.kind.from_dict(self.stored, data, trust=True)
 
+    def template(self, options: FitOptions) -> Regression | OdeModel:
+        """The model on simulated rows. None is missing, so its priors mean what they do in a replicate."""
+        rng = np.random.default_rng(options.seed)
+        *earlier, last = _from_prior(self.model(self.data), _TEMPLATE_TRIES, options)
+        for truth in earlier:
+            with suppress(StancensError), collect_warnings():  # a wide prior can give values that overflow
+                return self.model(self.rows(truth, rng))
+        return self.model(self.rows(last, rng))
+
     def rows(self, truth: Draws, rng: np.random.Generator) -> pd.DataFrame:
         if self.simulate is not None:
             return self.simulate(dict(zip(truth.names, truth.values.ravel().tolist(), strict=True)), rng)
@@ -150,6 +158,11 @@ class _Recipe:
         true, drawn = (np.column_stack([d.samples(names), _log_likelihood(model, d)]) for d in (truth, kept))
         ranks = (drawn < true).sum(axis=0) + rng.integers((drawn == true).sum(axis=0) + 1)
         return dict(zip([*names, "log-likelihood"], ranks.tolist(), strict=True)), posterior.diagnostics
+
+
+def _from_prior(model: Regression | OdeModel, count: int, options: FitOptions) -> list[Draws]:
+    prior = model.sample_prior(count, chains=1, seed=options.seed, progress=options.progress)._draws
+    return [prior.take(np.array([i])) for i in range(count)]
 
 
 def _log_likelihood(model: Regression | OdeModel, draws: Draws) -> np.ndarray:

@@ -46,14 +46,15 @@ def test_weighted_rows_are_simulated_one_by_one():
     assert sc.calibrate(model, 100, censoring={"right": 3}, method="laplace", **QUIET).ok
 
 
-def test_replicates_that_cannot_be_fitted_are_counted():
+@pytest.mark.parametrize("seed", range(4))
+def test_replicates_that_cannot_be_fitted_are_counted(seed):
     def sometimes_infinite(parameters, rng):
         return pd.DataFrame({"y": rng.normal(parameters["Intercept"], parameters["sigma"], 30)}).map(
-            lambda y: np.inf if parameters["Intercept"] > 1 else y
+            lambda y: np.inf if parameters["Intercept"] > 0 else y
         )
 
     model = sc.Regression("y ~ 1", tobit(30), priors=PRIORS)
-    result = sc.calibrate(model, 30, simulate=sometimes_infinite, method="laplace", **QUIET)
+    result = sc.calibrate(model, 30, simulate=sometimes_infinite, method="laplace", seed=seed)
     assert result.failures
     assert len(result.failures) + len(result.ranks) == 30
     assert not result.ok
