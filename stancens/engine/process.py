@@ -96,7 +96,7 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
     def run(self, arguments: list[str], transcript: Path) -> None:
         """Run the executable with arguments that cmdstanpy has no call for."""
         if self._execute([self.exe_file, *arguments], transcript):
-            raise self._faults[0]
+            raise RuntimeError("CmdStan did not finish")
 
     def _run_cmdstan(self, runset: Any, idx: int, *args: Any, **kwargs: Any) -> None:
         def finish() -> None:
