@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -197,6 +198,7 @@ def main():
                 p_values += list(p)
                 if arguments.figures:
                     result.plot().savefig(arguments.figures / f"calibration-{name}-{method}.png", dpi=80)
+                    plt.close()
     threshold = 0.05 / len(p_values)
     outside = sum(p <= threshold for p in p_values)
     print(f"\n{len(p_values)} tests; {outside} outside the whole table's 95% band (p <= {threshold:.5f}).")
