@@ -144,7 +144,8 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
             )
             self._stop()  # the other chains are of no use without this one
         try:
-            # CmdStan says nothing when a full disk cuts its output short. Then this write fails too.
+            # CmdStan says nothing when a full disk cuts its output short. Then writing a new file fails too.
+            transcript.unlink(missing_ok=True)
             transcript.write_text(last_words + "\n")
         except OSError as error:
             self._faults.append(error)

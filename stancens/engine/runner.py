@@ -128,10 +128,8 @@ class Runner:
     def _command(self, *method: str, output: Path) -> None:
         # cmdstanpy takes these two methods' input only from its own fits, or one point at a time.
         arguments = [*method, "data", f"file={self._data}", "output", f"file={output}", "sig_figs=17"]
-        transcript = output.with_suffix(".txt")
-        transcript.unlink(missing_ok=True)  # so that writing it takes new space
         with self._model.supervised(self.options.threads_per_chain or 1):
-            self._model.run([*arguments, "random", f"seed={self._seed(0)}"], transcript)
+            self._model.run([*arguments, "random", f"seed={self._seed(0)}"], self._folder / "transcript.txt")
 
     def _seed(self, stream: int) -> int:
         return int(np.random.SeedSequence([self.options.seed, stream]).generate_state(1)[0] >> 1)

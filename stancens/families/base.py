@@ -85,11 +85,11 @@ class Family:
         fixed = {self.shape.name: self.shape.fixed} if self.shape and self.shape.fixed is not None else {}
         return {"name": self.name, **fixed}
 
+    @quiet
     def linear(self, y: Any) -> Floats:
         """y on the scale of mu. Under a positive family, anything up to 0 is -inf."""
         y = np.asarray(y, float)
-        with np.errstate(divide="ignore"):
-            return np.log(np.maximum(y, 0)) if self.positive else y
+        return np.log(np.maximum(y, 0)) if self.positive else y
 
     @quiet
     def log_lik(

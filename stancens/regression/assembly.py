@@ -36,11 +36,12 @@ class Assembly:
         (left_side, location), family = split_formula(spec.formula), spec.outcome_family
         response = Response.read(frame, family, left_side, spec.truncation, spec.weights)
 
-        others = [name for name in frame.columns if name not in response.columns]
+        of_outcome = set(response.columns)
+        others = [name for name in frame.columns if name not in of_outcome]
         texts = {"mu": location, **spec.further_formulas}
         terms = {name: Terms.build(text, frame, others, scope) for name, text in texts.items()}
         predictors = tuple(dict.fromkeys(name for part in terms.values() for name in part.columns))
-        used = {*response.columns, *predictors}
+        used = {*of_outcome, *predictors}
         data = frame[[name for name in frame.columns if name in used]].copy()
 
         kind: type[Program] = Program

@@ -47,7 +47,7 @@ class Working:
         offset: Floats,
         around: Floats | None = None,
     ) -> "Working":
-        """QuantileFit the quantile as `offset + around + design @ coefficients`, and build the loss there.
+        """Estimate the quantile as `offset + around + design @ coefficients`, and build the loss there.
 
         Args:
             family: The quantile and the scale.
