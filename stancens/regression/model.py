@@ -153,6 +153,10 @@ class Regression:
 
     # The rest is the Model protocol.
 
+    @property
+    def has_networks(self) -> bool:
+        return bool(networks.of(self._program))
+
     def row_parameters(
         self, draws: Draws, data: pd.DataFrame | None = None, response: int = 0, groups: str = "known"
     ) -> RowParameters:

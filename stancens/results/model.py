@@ -107,6 +107,11 @@ class Model(Protocol):
         """What, beside `data`, the class's `from_dict(stored, data, trust)` needs. Fit for JSON."""
 
 
+def has_networks(model: Model) -> bool:
+    """Whether part of the model is trained on the outcome, so that only a refit can leave a row out."""
+    return getattr(model, "has_networks", False)
+
+
 def check_groups(groups: str) -> None:
     """Refuse a `groups=` that `Model.row_parameters` does not take."""
     if groups not in _GROUPS:
