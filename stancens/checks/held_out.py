@@ -44,7 +44,9 @@ def kfold(
     k: int,
     by: Labels | None,
     executor: Executor | None,
+    copies: float = np.inf,
 ) -> Score:
+    """`copies` of each row are held out with its fold."""
     require_posterior(posterior, "Cross-validation")
     parts = likelihoods(model, posterior.draws)
     observed = [part.observed for part in parts]
@@ -57,7 +59,8 @@ def kfold(
     folds = _folds(k, codes, clusters, np.random.default_rng(options.seed))
     count = int(folds.max()) + 1
     members = [np.flatnonzero(folds == fold) for fold in range(count)]
-    scores, doubts = refit_without(model, options, [np.flatnonzero(mask)[at] for at in members], executor)
+    sets = [np.flatnonzero(mask)[at] for at in members]
+    scores, doubts = refit_without(model, options, sets, executor, copies)
     elpd_i = np.empty(len(folds))
     elpd_i[np.concatenate(members)] = scores
     refuse_non_finite(observed, ~(elpd_i < np.inf))

@@ -1,6 +1,7 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling, a block of rows at a time."""
 
 from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -11,11 +12,16 @@ from ..engine.options import FitOptions
 from ..engine.posterior import Draws, Posterior
 from ..errors import ConvergenceWarning, ModelError, warn
 from ..results.log_lik import likelihoods, reduce_log_lik, split_by_response
-from ..results.model import Model
-from .held_out import refit_without, require_posterior
+from ..results.model import Model, has_networks
+from .held_out import kfold, refit_without, require_posterior
 from .score import Score, counted_observations, describe_counted, log_mean_exp, refuse_non_finite
 
 _FEWEST_DRAWS = 25
+_FOLDS = 10
+_BY_FOLDS = (
+    "Importance sampling cannot take a row out of the training of mlp(...), so the model was trained and "
+    "fitted again without each fold."
+)
 
 
 class LeaveOneOut:
@@ -49,6 +55,17 @@ def loo(
     model: Model, posterior: Posterior, options: FitOptions, refit: bool, executor: Executor | None
 ) -> Score:
     method = LeaveOneOut(posterior)
+    if has_networks(model):
+        # The seed is that of `Fit.kfold`, so that every fit to an outcome gets the same folds.
+        score = kfold(model, posterior, replace(options, seed=0), _FOLDS, None, executor, copies=1)
+        return replace(
+            score,
+            kind="loo",
+            title=f"Leave-one-out, estimated by {score.title}",
+            pareto_k=score.elpd_i.copy(data=np.zeros(len(score.weights))).rename("pareto_k"),
+            good_k=method.good_k,
+            notes=(_BY_FOLDS, *score.notes),
+        )
     parts = likelihoods(model, posterior.draws)
     observed = [part.observed for part in parts]
     mask = counted_observations(observed)

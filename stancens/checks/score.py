@@ -90,7 +90,7 @@ class Score(ELPDData):
         ]
         if not np.isnan(self.p):
             lines.append(f"  p    {self.p:10.2f}")
-        if self.pareto_k is not None and not self.warning:
+        if self.pareto_k is not None and not (self.warning or self.n_folds):
             lines.append(f"Every Pareto k is good (at most {self.good_k:.2f}).")
         return "\n".join([*lines, *self.notes])
 

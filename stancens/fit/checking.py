@@ -66,6 +66,7 @@ class Checking(FitCore):
         """Leave-one-out cross-validation by importance sampling (PSIS), as ArviZ's `ELPDData`.
 
         A warning names any rows whose Pareto k is too high. Of a weighted row, one copy is left out.
+        A model with `mlp(...)` is always refitted, in 10 folds, because its networks have seen every row.
 
         Args:
             refit: Refit without each of those rows, which makes their scores exact.

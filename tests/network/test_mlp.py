@@ -102,10 +102,22 @@ def test_an_upper_quantile_bends_where_the_median_does_not():
 
 
 @pytest.mark.arviz
-@pytest.mark.filterwarnings("ignore:LOO is unreliable")
-def test_kfold_trains_again_and_loo_is_near_it(fit):
-    loo, kfold = fit.loo(), fit.kfold(3)
-    assert -0.02 < (loo.elpd - kfold.elpd) / 400 < 0.08
+@pytest.mark.filterwarnings("ignore::stancens.errors.ConvergenceWarning")
+def test_loo_and_compare_allow_for_the_training():
+    data, new = times(200, 1, "waves"), times(4000, 0, "waves")
+    network = sc.Regression(FORMULA, data, "lognormal").fit(**QUICK | {"chains": 1, "draws": 300})
+    line = sc.Regression("survival(time, event) ~ a + b + c", data, "lognormal").fit("laplace", **QUICK)
+    loo, log_lik = network.loo(), network.log_lik().values[0]
+    by_weights = -np.log(np.exp(-log_lik).mean(axis=0)).mean()  # importance sampling, blind to the training
+    on_new_rows = network.log_score(new).elpd / 4000 - true_score(new) + true_score(data)
+    assert abs(loo.elpd / 200 - on_new_rows) < (by_weights - on_new_rows) * 0.6
+    assert "10-fold" in str(loo) and "Pareto" not in str(loo) and (loo.pareto_k == 0).all()
+    table = sc.compare({"line": line, "network": loo})
+    assert table["elpd"].to_dict() == {"network": loo.elpd, "line": line.loo().elpd}
+    assert table.index[0] == "network"
+
+
+def test_predictive_checks_pass(fit):
     assert fit.pit().ok and fit.ppc().ok
 
 

@@ -16,8 +16,7 @@ from .training import train
 
 _NETWORK_NOTE = (
     "The networks of mlp(...) were trained to a mode, and the draws are of their linear expansion there. "
-    "Intervals and LOO take that expansion as given, though it was learnt from these rows, so they can be "
-    "somewhat optimistic. kfold() trains the networks again."
+    "loo() and kfold() train the networks again without each fold, which ArviZ's own LOO cannot do."
 )
 
 
