@@ -1,15 +1,19 @@
 """NumPy work on several cores."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ContextDecorator, ExitStack
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from .quotas import cpu_quota
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,6 +22,8 @@ Result = TypeVar("Result")
 BLOCK_CELLS = 250_000
 # Each thread holds some 30 MB of them.
 _MOST_THREADS = 16
+# In a thread of `map_in_threads`: a future that is cancelled once nobody waits for the thread's results.
+_wanted: ContextVar[Future[None] | None] = ContextVar("wanted", default=None)
 
 
 class SharedSetting(ContextDecorator):
@@ -46,8 +52,9 @@ single_threaded_blas = SharedSetting(lambda: _controller().limit(limits=1, user_
 
 
 def available_cores() -> int:
-    """The cores that this process may use, which on a cluster can be fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, which in a container or on a cluster can be fewer than all."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(cores, cpu_quota()))
 
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -61,7 +68,7 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
-    """`function` of each item, in order. Ctrl-C waits only for the items already started."""
+    """`function` of each item, in order. Ctrl-C or an error abandons the items that are left."""
     # Once glibc has freed an array this large it keeps smaller ones for reuse. Otherwise each block's
     # temporaries go back to the system, and faulting them in again costs more than the arithmetic.
     np.empty(30 * 2**20, dtype=np.uint8)
@@ -69,8 +76,17 @@ def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item], th
     with single_threaded_blas:
         if min(threads, len(items)) < 2:
             return [function(item) for item in items]
-        pool = ThreadPoolExecutor(threads)
+        wanted: Future[None] = Future()
+        when_abandoned(wanted.cancel)
+        pool = ThreadPoolExecutor(threads, initializer=_wanted.set, initargs=(wanted,))
         try:
             return list(pool.map(function, items))
         finally:
+            wanted.cancel()
             pool.shutdown(cancel_futures=True)
+
+
+def when_abandoned(stop: Callable[[], object]) -> None:
+    """Have `map_in_threads` call `stop` before it waits for this thread, which Ctrl-C does not reach."""
+    if (wanted := _wanted.get()) is not None:
+        wanted.add_done_callback(lambda _: stop())

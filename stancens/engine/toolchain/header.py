@@ -1,12 +1,12 @@
 """Precompiled headers, which spare every later compile the parsing of Stan Math."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ...errors import EngineError
+from ...memory import total_memory
 from ...parallel import available_cores
 from . import cache
 from .compiler import Compiler
@@ -64,9 +64,8 @@ class Header:
 
 
 def _has_room() -> bool:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return (
         available_cores() > 1
-        and memory > _MEMORY_NEEDED
+        and total_memory() > _MEMORY_NEEDED
         and shutil.disk_usage(cache.cache_folder()).free > _DISK_NEEDED
     )
