@@ -4,7 +4,6 @@ import logging
 import os
 import re
 import subprocess
-import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -17,7 +16,8 @@ from typing import Any
 import cmdstanpy
 
 from ..errors import EngineError
-from ..parallel import SharedSetting
+from ..parallel import SharedSetting, when_abandoned
+from .scratch import Guard
 
 _THREADS = "STAN_NUM_THREADS"
 _LINES_KEPT = 15
@@ -51,10 +51,11 @@ class _Finished(Exception):
 class SupervisedModel(cmdstanpy.CmdStanModel):
     """An executable whose runs leave no process behind, however they end."""
 
-    def __init__(self, executable: Path) -> None:
+    def __init__(self, executable: Path, guard: Guard) -> None:
         _build_info(str(executable))
         super().__init__(exe_file=executable)
-        self._lock = threading.Lock()
+        self._guard = guard
+        self._lock = threading.RLock()
         self._processes: list[subprocess.Popen[str]] = []
         self._stopped = False
         self._faults: list[Exception] = []  # kept, because cmdstanpy's threads would swallow them
@@ -68,15 +69,19 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
     def supervised(self, threads: int, on_line: Callable[[str], None] | None = None) -> Iterator[None]:
         """Wrap one call of a cmdstanpy method. An `OSError` means that its files could not be written."""
         self._stopped, self._faults, self._threads, self._on_line = False, [], threads, on_line
+        when_abandoned(self._stop)
         token = _running.set(True)
         try:
             with _users_threads:
                 yield
-        except (RuntimeError, ValueError) as error:
-            raise (self._faults[0] if self._faults else StanFailure(f"CmdStan failed: {error}")) from error
+        except (RuntimeError, ValueError, OSError) as error:
+            if self._faults:
+                raise self._faults[0] from error
+            if isinstance(error, OSError):
+                raise
+            raise StanFailure(f"CmdStan failed: {error}") from error
         finally:
             self._stop()
-            self._processes.clear()
             _running.reset(token)
 
     def _stop(self) -> None:
@@ -85,6 +90,8 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
             for process in self._processes:
                 process.kill()
                 process.wait()
+                self._guard.forget(process)
+            self._processes.clear()
 
     def sample_files(self, **settings: Any) -> tuple[str, ...]:
         """`sample`, without its pass over the CSV files, which takes a tenth of a quick fit."""
@@ -102,26 +109,19 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
         def finish() -> None:
             raise _Finished(*runset.csv_files)
 
-        runset._set_retcode(idx, self._execute(runset.cmd(idx), Path(runset.stdout_files[idx])))
+        runset._set_retcode(idx, self._execute(_own_inits(runset.cmd(idx)), Path(runset.stdout_files[idx])))
         if runset.method.name == "SAMPLE" and runset._check_retcodes():
             runset.raise_for_timeouts = finish  # the first call that cmdstanpy makes afterwards
 
     def _execute(self, command: list[str], transcript: Path) -> int:
         # CmdStan splits its arguments at commas, so the temporary folder's own name stays out of them.
-        folder = tempfile.gettempdir()
-        inside = re.compile(f"(?<=[=,]){re.escape(folder + os.sep)}")
+        inside = re.compile(f"(?<=[=,]){re.escape(f'{self._guard.folder}{os.sep}')}")
         with self._lock:
             if self._stopped:
                 return -1
-            process = subprocess.Popen(
+            process = self._guard.start(
                 [command[0], *(inside.sub("", argument) for argument in command[1:])],
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
                 env={**os.environ, _THREADS: str(self._threads)},
-                encoding="ascii",
-                errors="backslashreplace",
             )
             self._processes.append(process)
         last: deque[str] = deque(maxlen=_LINES_KEPT)
@@ -129,9 +129,17 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
         with process.stdout as lines:
             for line in lines:
                 last.append(line)
+                if line.startswith("num_threads ="):  # the last of the settings that CmdStan repeats
+                    last.clear()
                 if self._on_line is not None:
                     self._on_line(line)
-        return self._judge(process.wait(), "".join(last).strip(), transcript)
+        status = process.wait()
+        with self._lock:
+            if self._stopped:  # the folder may be on its way out, so nothing more is written there
+                return -1
+            self._processes.remove(process)
+            self._guard.forget(process)
+            return self._judge(status, "".join(last).strip(), transcript)
 
     def _judge(self, status: int, last_words: str, transcript: Path) -> int:
         """Note any fault of a process that has ended. Gives the status to report, which is 0 for none."""
@@ -153,6 +161,14 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
         if status > 0:
             self._faults.append(StanFailure(f"CmdStan failed: {last_words}"))
         return status
+
+
+def _own_inits(command: list[str]) -> list[str]:
+    """CmdStan reads `inits_2.json` for `inits.json` in chain 2, but only if it runs several chains."""
+    values = dict(argument.partition("=")[::2] for argument in command[1:])
+    if "id" not in values or "num_chains" in values:
+        return command
+    return [re.sub(r"^(init=.*)\.json$", rf"\1_{values['id']}.json", argument) for argument in command]
 
 
 @cache

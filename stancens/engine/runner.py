@@ -4,7 +4,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,9 @@ import stanio
 from tqdm.auto import tqdm
 
 from ..arrays import Floats
-from ..errors import EngineError
 from .options import FitOptions
 from .process import SupervisedModel
+from .scratch import Guard, temporary_folder
 from .toolchain import compile_program
 
 Values = Mapping[str, Any]
@@ -46,16 +46,21 @@ class StanOutput:
 class Runner:
     """Runs a compiled program on data that are written once. Made by `open_runner`."""
 
-    def __init__(self, executable: Path, data: Values, folder: Path, options: FitOptions) -> None:
+    def __init__(self, executable: Path, data: Values, guard: Guard, options: FitOptions) -> None:
         self.options = options
-        self._model = SupervisedModel(executable)
-        self._folder = folder
+        self._model = SupervisedModel(executable, guard)
+        self._folder = guard.folder
         self._data = self._write("data.json", data)
 
     def sample(self, label: str, warmup: int, stream: int = 0, **settings: Any) -> StanOutput:
         """NUTS, with cmdstanpy's `settings`. Each `stream` has its own random numbers."""
         options = self.options
-        threads = min(options.cores, options.chains * (options.threads_per_chain or 1))
+        threads = options.chains * (options.threads_per_chain or 1)
+        if "inits" in settings:
+            settings["inits"] = self._write_inits(settings["inits"], options.chains)
+        if (metric := settings.get("inv_metric")) is not None:
+            settings["metric"] = "dense_e" if metric.ndim == 2 else "diag_e"
+            settings["inv_metric"] = self._write("metric.json", {"inv_metric": metric})
         iterations = warmup + options.draws
         # If Python is killed, a chain dies at its next report, when it finds that no one is reading.
         refresh = min(max(1, iterations // 50), 100)
@@ -78,14 +83,15 @@ class Runner:
     def optimize(self, inits: Values, **settings: Any) -> StanOutput:
         """The best point that the optimiser reached, converged or not, as one draw."""
         with self._run(self.options.threads_per_chain or 1) as common:
-            fit = self._model.optimize(inits=inits, require_converged=False, **common, **settings)
+            start = self._write("start.json", inits)
+            fit = self._model.optimize(inits=start, require_converged=False, **common, **settings)
             return _read_output([fit.csv_file])
 
     def pathfinder(self, inits: Sequence[Values], draws: int, **settings: Any) -> StanOutput:
         """Unweighted draws from a path for each of `inits`, with the statistics `lp` and `lp_approx`."""
         with self._run(self.options.cores) as common:
             fit = self._model.pathfinder(
-                inits=list(inits) if len(inits) > 1 else inits[0],
+                inits=self._write_inits(inits, len(inits)),
                 num_paths=len(inits),
                 num_single_draws=draws,
                 psis_resample=False,
@@ -141,13 +147,20 @@ class Runner:
         (self._folder / name).write_bytes(orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY))
         return str(self._folder / name)
 
+    def _write_inits(self, inits: Values | Sequence[Values], chains: int) -> str:
+        """Given values and not files, cmdstanpy would write to a folder that it makes only once."""
+        each = [inits] * chains if isinstance(inits, Mapping) else inits
+        for chain, values in enumerate(each, 1):
+            self._write(f"inits_{chain}.json", values)
+        return self._write("inits.json", each[0])
+
     @contextmanager
     def _run(
         self, threads: int, on_line: Callable[[str], None] | None = None, stream: int = 0
     ) -> Iterator[dict[str, Any]]:
         with (
-            tempfile.TemporaryDirectory(dir=self._folder) as output,
-            self._model.supervised(threads, on_line),
+            tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as output,
+            self._model.supervised(min(threads, self.options.cores), on_line),
         ):
             yield {"data": self._data, "output_dir": output, "seed": self._seed(stream), "sig_figs": _DIGITS}
 
@@ -173,13 +186,8 @@ def open_runner(code: str, data: Values, options: FitOptions, optimize: bool = T
     executable = compile_program(
         code, threads=(options.threads_per_chain or 1) > 1, optimize=optimize, progress=options.progress
     )
-    try:
-        with tempfile.TemporaryDirectory(prefix="stancens-") as folder:
-            yield Runner(executable, data, Path(folder), options)
-    except OSError as error:
-        raise EngineError(
-            f"Could not use the temporary folder ({error}). Free some space or set TMPDIR."
-        ) from error
+    with temporary_folder() as folder, closing(Guard(folder)) as guard:
+        yield Runner(executable, data, guard, options)
 
 
 def _read_table(path: Path | str) -> tuple[str, Floats]:

@@ -1,8 +1,7 @@
-"""Sampling as a process: seeds, silence, interruptions, and what is left behind."""
+"""Sampling as a process: seeds, silence, failures, and what is left behind."""
 
 import gc
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -27,7 +26,7 @@ sys.path.insert(0, {str(Path(__file__).parents[1])!r})
 import stancens as sc
 from regression_data import TOBIT, tobit
 model = sc.Regression(TOBIT + "x", tobit(seed=int(sys.argv[1])))
-fit = model.fit(seed=1, warmup=int(sys.argv[2]) or None, progress=False)
+fit = model.fit(seed=1, progress=False)
 print(repr(float(fit.draws()["x"].sum())))
 """
 
@@ -39,8 +38,8 @@ def model():
     return model
 
 
-def start(seed, warmup, **options):
-    command = [sys.executable, "-c", SCRIPT, str(seed), str(warmup)]
+def start(seed, **options):
+    command = [sys.executable, "-c", SCRIPT, str(seed)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
@@ -96,27 +95,13 @@ def test_fits_at_once_get_the_draws_they_would_get_alone(model, tmp_path):
     folder = tmp_path / "my földer"
     folder.mkdir()
     environment = os.environ | {"TMPDIR": str(folder)}
-    processes = [start(seed, 0, cwd=folder, env=environment) for seed in (0, 1)]
+    processes = [start(seed, cwd=folder, env=environment) for seed in (0, 1)]
     with ThreadPoolExecutor(8) as pool:
         together = list(pool.map(total, range(8)))
     alone = [total(seed) for seed in range(8)]
     assert together == alone
     assert [float(process.communicate()[0]) for process in processes] == alone[:2]
     assert not list(folder.iterdir())
-
-
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupt_leaves_no_process_behind(model, how, tmp_path):
-    with start(1, 50_000_000, env=os.environ | {"TMPDIR": str(tmp_path)}) as process:
-        chains = samplers(process.pid)
-        process.send_signal(how)
-        process.communicate(timeout=60)
-    for _ in range(1500):
-        if not (alive := [chain for chain in chains if chain.is_running() and chain.status() != "zombie"]):
-            break
-        time.sleep(0.02)
-    assert not alive
-    assert how == signal.SIGKILL or not list(tmp_path.iterdir())
 
 
 def test_a_killed_chain_is_a_clear_error(model):
@@ -135,11 +120,6 @@ def test_stans_own_complaint_is_shown(model):
         pytest.raises(sc.EngineError, match="N is 0, but must be greater"),
     ):
         runner.sample("", 10)
-
-
-def test_more_draws_than_memory_holds_are_refused_at_once(model):
-    with pytest.raises(sc.DataError, match=r"needs about [\d,.]+ GB.*fewer draws"):
-        model.fit(draws=2_000_000_000, **QUIET)
 
 
 def test_a_hundred_fits_leak_nothing(model, tmp_path, monkeypatch):

@@ -1,10 +1,10 @@
 """Turning Stan code into a cached executable."""
 
 import sys
-import tempfile
 from pathlib import Path
 
 from ...errors import EngineError
+from ..scratch import temporary_folder
 from . import cache, prelude, tools
 from .cmdstan import CmdStan
 from .compiler import CompileError, Compiler
@@ -47,8 +47,8 @@ def compile_program(
 def check_syntax(code: str, *, progress: bool = True) -> str | None:
     """The message with which stanc rejects a program, or None if it accepts it. No C++ is compiled."""
     cmdstan = ensure_toolchain(progress=progress).cmdstan
-    with tempfile.TemporaryDirectory(prefix="stancens-") as scratch:
-        return _translate(cmdstan, code, Path(scratch), optimize=False)
+    with temporary_folder() as scratch:
+        return _translate(cmdstan, code, scratch, optimize=False)
 
 
 def common_header(toolchain: Toolchain) -> Header:
