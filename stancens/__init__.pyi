@@ -34,3 +34,4 @@ from .regression.model import Regression as Regression
 from .results.answers.prediction import Prediction as Prediction
 from .studies.calibration import calibrate as calibrate
 from .studies.subsets import fit_each as fit_each
+from .version import __version__ as __version__

@@ -1,17 +1,17 @@
 """`python -m stancens`: report on the toolchain, or install it ahead of the first fit."""
 
 import argparse
-import importlib.metadata
 import platform
 import sys
 
 from .engine.toolchain import cache_folder, common_header, ensure_toolchain, find_toolchain
 from .errors import EngineError
+from .version import __version__
 
 
 def report() -> None:
     """Print what a fit would use. Nothing is installed or compiled."""
-    print(f"stancens {importlib.metadata.version('stancens')} on Python {platform.python_version()}")
+    print(f"stancens {__version__} on Python {platform.python_version()}")
     print(f"Cache: {cache_folder()}")
     toolchain = find_toolchain(on_skip=print)
     if toolchain is None:

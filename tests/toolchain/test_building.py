@@ -57,6 +57,25 @@ def test_whatever_changes_the_executable_changes_its_place(machine, monkeypatch)
     assert len(set(places)) == len(places)
 
 
+@pytest.mark.parametrize("bundled", [False, True])
+def test_a_clusters_settings_reach_the_users_own_compiler_but_not_condas(machine, monkeypatch, bundled):
+    if bundled:
+        machine.add_cmdstan("conda/bin/cmdstan")
+        for part in (
+            "conda-meta/history",
+            "bin/x86_64-conda-linux-gnu-g++",
+            "bin/arm64-apple-darwin-clang++",
+        ):
+            machine.write(machine.root / "conda" / part)
+    for name in ("CPATH", "LIBRARY_PATH", "PE_ENV", "STAN_THREADS"):
+        monkeypatch.setenv(name, f"/{name}")
+    for step in ("model.o", "model"):
+        machine.on(step, 'echo "saw $CPATH$LIBRARY_PATH$PE_ENV" >> "$here/log"')
+    compile_program("a")
+    assert machine.calls("saw") == ["saw " if bundled else "saw /CPATH/LIBRARY_PATH/PE_ENV"] * 2
+    assert "-DSTAN_THREADS" not in machine.calls("model.o")[0]
+
+
 def test_two_kinds_of_cpu_share_a_cache(machine, monkeypatch):
     places = []
     for cpu in ("sse2 avx2 avx512f", "sse2 avx2", "sse2", "sse2 avx2 avx512f"):
@@ -118,7 +137,14 @@ IN_THREAD = "import concurrent.futures as f; f.ThreadPoolExecutor().submit(compi
     [
         ("compile_program('a')", "model.o", os.kill, signal.SIGINT),
         ("compile_program('a')", "model", os.kill, signal.SIGKILL),
+        ("compile_program('a')", "model.o", os.kill, signal.SIGTERM),
         ("compile_program('a')", "model.o", os.killpg, signal.SIGTERM),
+        (
+            "import signal; signal.signal(1, signal.SIG_DFL); compile_program('a')",
+            "model",
+            os.kill,
+            signal.SIGHUP,
+        ),
         ("common_header(ensure_toolchain()).build()", HEADER, os.kill, signal.SIGKILL),
         (IN_THREAD, "model.o", os.killpg, signal.SIGINT),
     ],

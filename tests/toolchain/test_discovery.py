@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+from importlib import metadata
 
 import pytest
 
+import stancens as sc
 from stancens.engine.toolchain import compile_program, ensure_toolchain, find_toolchain
 from stancens.errors import EngineError
 
@@ -43,7 +45,10 @@ def test_a_bad_cmdstan_is_skipped_unless_it_was_named(machine, monkeypatch, faul
     reasons = []
     assert find_toolchain(reasons.append).cmdstan.home == good
     assert [str(bad) in reason for reason in reasons] == [True]
-    monkeypatch.setenv("CMDSTAN", str(bad))
+    monkeypatch.setenv("CMDSTAN", f"{bad}/")  # as conda's activation does
+    assert find_toolchain(reasons.append).cmdstan.home == good
+    assert reasons == reasons[:1] * 2
+    monkeypatch.setenv("CONDA_PREFIX", str(machine.root / "another"))
     with pytest.raises(EngineError, match=f"CMDSTAN names .*{fault}"):
         compile_program("a")
 
@@ -61,6 +66,8 @@ def test_command_line(machine, monkeypatch):
         return subprocess.run([sys.executable, "-m", "stancens", *arguments], capture_output=True, text=True)
 
     assert "none found" in stancens().stdout
+    assert f"stancens {sc.__version__} on" in stancens().stdout
+    assert sc.__version__ == metadata.version("stancens")
     assert not machine.cache.exists()
     home = machine.add_cmdstan()
     assert "not built yet" in stancens().stdout

@@ -1,5 +1,6 @@
 """Installing, from a conda channel on this machine that serves a fake CmdStan."""
 
+import base64
 import functools
 import hashlib
 import http.server
@@ -37,10 +38,21 @@ def publish_package(machine):
 @pytest.fixture
 def channel(machine, monkeypatch):
     publish_package(machine)
-    state = SimpleNamespace(downloads=0, open=threading.Event())
+    state = SimpleNamespace(downloads=0, login=None, hiccups=set(), open=threading.Event())
     state.open.set()
 
     class Handler(http.server.SimpleHTTPRequestHandler):
+        def send_head(self):
+            if (
+                state.login
+                and self.headers["Authorization"] != f"Basic {base64.b64encode(state.login).decode()}"
+            ):
+                return self.send_error(401)
+            if (name := self.path.rpartition("/channel/")[2]) in state.hiccups and self.command == "GET":
+                state.hiccups.remove(name)
+                return self.send_error(503)
+            return super().send_head()
+
         def do_GET(self):
             if self.path.endswith(PACKAGE):
                 state.downloads += 1
@@ -57,6 +69,10 @@ def channel(machine, monkeypatch):
         monkeypatch.setenv("STANCENS_CHANNEL", f"http://127.0.0.1:{server.server_port}/channel")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.delenv("STANCENS_NO_INSTALL")
+        # The only logins to be found are those that a test writes: the desktop's keyring is out of reach.
+        monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", "unix:path=no-keyring")
+        for name in ("NETRC", "RATTLER_AUTH_FILE"):
+            monkeypatch.delenv(name, raising=False)
         yield state
         state.open.set()
         server.shutdown()
@@ -96,6 +112,20 @@ def test_an_interrupted_install_is_not_used(machine, channel, number):
     channel.open.set()
     assert compile_program("a").exists()
     assert not list(machine.cache.rglob("scratch-*"))
+
+
+def test_a_mirror_gets_the_login_in_netrc(machine, channel):
+    channel.login = b"ada:open-sesame"
+    with pytest.raises(EngineError, match=r"(?s)\.netrc.*401"):
+        compile_program("a")
+    machine.write(machine.root / ".netrc", "machine 127.0.0.1 login ada password open-sesame\n").chmod(0o600)
+    assert compile_program("a").exists()
+
+
+def test_a_passing_fault_of_the_mirror_is_tried_again(channel):
+    channel.hiccups |= {"noarch/repodata.json", f"noarch/{PACKAGE}"}
+    assert compile_program("a").exists()
+    assert not channel.hiccups
 
 
 def test_no_network(machine, channel, monkeypatch):

@@ -14,6 +14,7 @@ MINIMUM_VERSION = "2.37"
 
 _BUILD_VARIABLES = ("CXX", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 _KEPT_VARIABLES = ("HOME", "LD_LIBRARY_PATH", "SDKROOT", "DEVELOPER_DIR")
+_SEARCH_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
 
 
 class UnusableCmdStan(EngineError):
@@ -58,21 +59,32 @@ class CmdStan:
         """The translator from Stan to C++."""
         return self.home / "bin/stanc"
 
+    @cached_property
+    def _bundled_compiler(self) -> Path | None:
+        triplet = "apple-darwin*-clang++" if sys.platform == "darwin" else "conda-linux-gnu-g++"
+        return min(self.conda_prefix.glob(f"bin/*-{triplet}"), default=None) if self.conda_prefix else None
+
     def _build_variables(self) -> dict[str, str]:
         """Compiler settings for make. Conda's own flags are left out: they harden code and slow it down."""
         if self.conda_prefix:
-            triplet = "apple-darwin*-clang++" if sys.platform == "darwin" else "conda-linux-gnu-g++"
-            compiler = min(self.conda_prefix.glob(f"bin/*-{triplet}"), default=None)
-            return {"CXX": compiler.name} if compiler else {}
+            return {"CXX": self._bundled_compiler.name} if self._bundled_compiler else {}
         return {name: os.environ[name] for name in _BUILD_VARIABLES if name in os.environ}
 
     def environment(self) -> dict[str, str]:
-        """Variables for its tools, which then need no activated environment and speak English."""
+        """Variables for its tools, which then need no activated environment and speak English.
+
+        They are few, because make takes any variable for a setting.
+        """
         path = os.environ.get("PATH", os.defpath)
         if self.conda_prefix:
             path = f"{self.conda_prefix / 'bin'}{os.pathsep}{path}"
-        kept = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
+        names = _KEPT_VARIABLES + (() if self._bundled_compiler else _SEARCH_PATHS)
+        kept = {name: os.environ[name] for name in names if name in os.environ}
         return kept | self._build_variables() | {"PATH": path, "LC_ALL": "C"}
+
+    def compiler_environment(self) -> dict[str, str]:
+        """The user's own compiler may need anything that a cluster's modules set. Conda's needs none."""
+        return self.environment() if self._bundled_compiler else os.environ | self.environment()
 
     @cached_property
     def fingerprint(self) -> list[object]:

@@ -63,7 +63,7 @@ class Compiler:
         return tuning.model_flags(self.recipe.compile)
 
     def _start(self, command: tools.Command, scratch: Path) -> AbstractContextManager[Popen[str]]:
-        env = self.cmdstan.environment() | {"TMPDIR": str(scratch)}
+        env = self.cmdstan.compiler_environment() | {"TMPDIR": str(scratch)}
         return tools.started(command, cwd=self.cmdstan.home, env=env)
 
     def _run(self, command: tools.Command, scratch: Path) -> None:

@@ -18,11 +18,12 @@ def find_toolchain(on_skip: Callable[[str], object] = lambda reason: None) -> To
         on_skip: Told why, whenever a CmdStan is passed over.
 
     Raises:
-        EngineError: If `CMDSTAN` names one that is missing, old or broken.
+        EngineError: If the user's `CMDSTAN` names one that is missing, old or broken.
     """
     if sys.platform == "win32":
         raise EngineError("stancens cannot compile Stan programs on Windows. Run it under WSL.")
-    if named := os.environ.get("CMDSTAN"):
+    named = os.environ.get("CMDSTAN")
+    if named and not _set_by_conda(named):
         try:
             return Toolchain.at(Path(named))
         except UnusableCmdStan as fault:
@@ -30,7 +31,7 @@ def find_toolchain(on_skip: Callable[[str], object] = lambda reason: None) -> To
                 f"CMDSTAN names {named}, but {fault}. "
                 "Point CMDSTAN at a working CmdStan, or unset it to let stancens find or install one."
             ) from None
-    for folder in _candidates():
+    for folder in dict.fromkeys([*([Path(named)] if named else []), *_candidates()]):
         try:
             return Toolchain.at(folder)
         except UnusableCmdStan as fault:
@@ -55,9 +56,18 @@ def ensure_toolchain(*, progress: bool = True, asked: bool = False) -> Toolchain
     return install.install_cmdstan(progress=progress, skipped=skipped)
 
 
+def _set_by_conda(named: str) -> bool:
+    """Activating an environment sets `CMDSTAN` to its own, which the user has not thereby chosen."""
+    stacked = (folder for name, folder in os.environ.items() if name.startswith("CONDA_PREFIX"))
+    return any(
+        os.path.realpath(named) == os.path.realpath(Path(prefix, "bin/cmdstan"))
+        for prefix in (sys.prefix, *stacked)
+    )
+
+
 def _candidates() -> Iterator[Path]:
     # A notebook's kernel often runs in a conda environment that nobody activated.
-    prefixes = dict.fromkeys([os.environ.get("CONDA_PREFIX") or sys.prefix, sys.prefix])
+    prefixes = [os.environ.get("CONDA_PREFIX") or sys.prefix, sys.prefix]
     yield from filter(os.path.isdir, (Path(prefix, "bin/cmdstan") for prefix in prefixes))
     releases = Path(os.path.expanduser("~/.cmdstan")).glob("cmdstan-*")
     yield from sorted(filter(os.path.isdir, releases), key=lambda path: version_key(path.name), reverse=True)

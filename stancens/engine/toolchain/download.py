@@ -32,7 +32,8 @@ class _Progress(InstallerReporter):
 
 
 async def _download(channel: str) -> None:
-    gateway = rattler.Gateway(cache_dir=Path("index").absolute())
+    client = rattler.Client.default_client()  # it retries, and reads ~/.netrc; a client left out does neither
+    gateway = rattler.Gateway(cache_dir=Path("index").absolute(), client=client)
     solving = rattler.solve([channel], [_SPEC], gateway, virtual_packages=rattler.VirtualPackage.detect())
     records = await asyncio.wait_for(solving, _INDEX_SECONDS)
     await rattler.install(
@@ -42,6 +43,7 @@ async def _download(channel: str) -> None:
         # The real path stays out of the files: the folder will move, and a space would break gcc's specs.
         alternative_target_prefix="/nonexistent",
         show_progress=False,
+        client=client,
         reporter=_Progress(sum(record.size or 0 for record in records)),  # type: ignore[abstract]
     )
 

@@ -72,5 +72,5 @@ def _download(scratch: Path, progress: bool) -> None:
             raise EngineError(
                 "Could not install CmdStan from conda-forge. If this machine is offline, connect it and "
                 "run `python -m stancens install`. Or set STANCENS_CHANNEL to a mirror of conda-forge, "
-                f"or CMDSTAN to a CmdStan folder.\nThe cause: {cause}"
+                f"with any login in ~/.netrc, or CMDSTAN to a CmdStan folder.\nThe cause: {cause}"
             )
