@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from .engine.options import FitOptions
-from .errors import DataError, StancensError
+from .errors import DataError, ModelError, StancensError
 from .fit import Fit
 from .results.saving import contents, fit_file
 
@@ -16,7 +16,7 @@ _MODULES = {"Regression": ".regression.model", "OdeModel": ".ode.model"}
 
 
 def load(path: str | os.PathLike[str], *, trust: bool = False) -> Fit:
-    """Read a fit that `fit.save` wrote. No code from the file is run, and CmdStan is not needed.
+    """Read a fit that `fit.save` wrote. It runs no code from the file, and opens no file that the file names.
 
     Args:
         path: The file.
@@ -26,6 +26,8 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Fit:
         DataError: If the file is damaged, was not written by `fit.save`, or needs a newer stancens.
         ModelError: If a stored formula holds anything but columns, literals, arithmetic and listed calls.
     """
+    if trust not in (True, False):
+        raise ModelError(f"trust must be True or False, not {trust!r}.")
     path = Path(path).expanduser()
     description, groups = fit_file.read(path)
     try:
@@ -34,12 +36,12 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Fit:
         )
         model = model_class.from_dict(description["model"], contents.restore_data(description, groups), trust)
         posterior = contents.restore_posterior(description, groups)
-        options = FitOptions.read(**description["options"])
+        options = FitOptions(**description["options"])
         rebuilt = contents.probe(model, posterior.draws)
         unchanged = np.allclose(rebuilt, description["probe"], rtol=1e-6, atol=1e-9, equal_nan=True)
     except StancensError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except Exception as error:  # a description that `save` did not write can go wrong in any way
         raise fit_file.damaged(path, error) from error
     if not unchanged:
         raise DataError(

@@ -10,6 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import stancens as sc
@@ -41,7 +42,7 @@ def small_fit(method="laplace"):
     )
     if method == "prior":
         return model.sample_prior(25, seed=1)
-    return model.fit(method, seed=1, draws=1000 if method == "nuts" else 25, progress=False)
+    return model.fit(method, seed=1, draws=25 if method == "laplace" else None, progress=False)
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +99,75 @@ def test_only_the_used_columns_are_held(path):
     assert list(sc.load(path).model.data) == ["time", "event", "dose (mg)", "arm", "n"]
     assert b"private" not in path.read_bytes()
     assert b"not for the file" not in path.read_bytes()
+
+
+@pytest.mark.parametrize("index", [None, "site", ["site", "name"], ["name", "arm"]])
+@pytest.mark.parametrize(
+    "dtype", ["category", pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string())), "string"]
+)
+def test_nothing_of_the_rows_that_were_filtered_out_is_held(index, dtype, tmp_path):
+    labels = {name: [f"{name} b", f"{name} withheld", f"{name} a"] * 10 for name in ("site", "name", "arm")}
+    data = pd.DataFrame(labels).astype(dtype).assign(y=np.arange(30.0) % 7, dose=[1, 987654321, 2] * 10)
+    data["arm"] = pd.Categorical(labels["arm"])
+    data["dose"] = pd.Categorical(data["dose"], [2, 987654321, 1], ordered=True)
+    data = data if index is None else data.set_index(index, drop=False)
+    data.attrs["note"] = "withheld"
+    fit = sc.Regression("y ~ arm", data[np.arange(30) % 3 != 1], sigma="dose").fit("map")
+    fit.save(path := tmp_path / "fit.nc")
+    assert b"withheld" not in path.read_bytes()
+    assert np.int64(987654321).tobytes() not in path.read_bytes()
+    loaded = sc.load(path)
+    assert list(loaded.model.data["dose"].cat.categories) == [2, 1]
+    assert loaded.log_lik().identical(fit.log_lik())
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        "datetime64[ns, dateutil/{}]",
+        "datetime64[ns, {}]",
+        "datetime64[ns, Europe/../../../..{}]",
+        "interval[datetime64[ns, dateutil/{}], right]",
+        "Sparse[datetime64[ns, dateutil/{}]]",
+        "timestamp[ns, tz=dateutil/{}][pyarrow]",
+        "U1000000000",
+    ],
+)
+@pytest.mark.parametrize("place", ["column", "categories", "index"])
+def test_loading_opens_no_file_that_a_dtype_names(path, tmp_path, monkeypatch, dtype, place):
+    def forge(stored):
+        (_, event, _, arm, _), (_, level) = stored["data"]["columns"], stored["data"]["index"]
+        {"column": event, "categories": arm["categories"], "index": level}[place]["dtype"] = dtype.format(
+            other
+        )
+
+    (other := tmp_path / "other").touch()
+    rewrite(path, forge)
+    opened, real_open = [], open
+    monkeypatch.setattr(
+        "builtins.open", lambda name, *a, **k: opened.append(name) or real_open(name, *a, **k)
+    )
+    with pytest.raises(sc.DataError, match="not a dtype that a fit is saved with"):
+        sc.load(path)
+    assert not [name for name in opened if str(other) in str(name)]
+
+
+def test_options_that_would_now_be_refused_still_load(path):
+    rewrite(path, lambda stored: stored["options"].update(max_treedepth=40, warmup=0, adapt_delta=0.9))
+    assert sc.load(path).options.max_treedepth == 40
+
+
+def test_trust_is_not_given_by_accident(path):
+    with pytest.raises(sc.ModelError, match="True or False"):
+        sc.load(path, trust="no")
+
+
+def test_only_a_file_is_replaced(fit, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    for target in (pipe, tmp_path):
+        with pytest.raises(OSError, match="Give a file"):
+            fit.save(target)
+    assert pipe.is_fifo()
 
 
 def test_a_released_file_predicts_what_its_draws_imply():
@@ -167,6 +237,14 @@ def test_damage_is_found(fit, path):
         (lambda file: file.attrs.update(stancens_format=99), "version 99.*Upgrade"),
         (lambda file: file.attrs.clear(), "not written by fit.save"),
         (lambda file: file.update(other=h5py.ExternalLink("other.nc", "/")), "points outside"),
+        (
+            lambda file: file.create_dataset(
+                "other", (9,), "f8", compression=32015, allow_unknown_filter=True
+            ),
+            "points outside",
+        ),
+        (lambda file: file.update(again=file["posterior"]), "a group twice"),
+        (lambda file: file.create_dataset("other", (10**14,), "f8", chunks=(9,)), "GB is free"),
     ],
 )
 def test_a_newer_or_foreign_file_is_refused(path, change, message):

@@ -16,7 +16,7 @@ from ..labelled import draw_groups, draws_group_name, parameter_positions
 from ..model import Model
 from . import fit_file
 from .fit_file import Groups
-from .stored_frame import decode_frame, encode_frame
+from .stored_frame import checked_dtype, decode_frame, encode_frame
 
 _PROBED_ROWS = 16
 
@@ -58,7 +58,8 @@ def restore_posterior(description: Mapping[str, Any], groups: Groups) -> Posteri
         key: groups["stancens/hidden"][f"array_{i}"].values for i, key in enumerate(description["hidden"])
     }
     stats = {
-        name: groups["sample_stats"][name].values.astype(kind) for name, kind in description["stats"].items()
+        name: groups["sample_stats"][name].values.astype(checked_dtype(kind))
+        for name, kind in description["stats"].items()
     }
     return Posterior(Draws(names, values, hidden, stats), diagnostics)
 

@@ -1,12 +1,13 @@
 """The saved file: netCDF groups of arrays with a JSON description, a format version and a checksum."""
 
+import errno
 import hashlib
 import io
 import json
 import os
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,10 @@ import numpy as np
 import xarray as xr
 
 from ...errors import DataError
+from ...memory import require_memory
 
 FORMAT_VERSION = 1
+_BUILT_IN_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32}
 Groups = dict[str, xr.Dataset]
 
 
@@ -33,6 +36,10 @@ def write(path: Path, description: Mapping[str, Any], groups: Groups) -> None:
     xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups}).to_netcdf(contents, engine="h5netcdf")  # type: ignore[call-overload]
     target = path.resolve()
     partial = target.with_name(f".stancens-{secrets.token_hex(4)}.partial")
+    if target.exists() and not target.is_file():  # renaming would do away with a device or a pipe
+        raise OSError(
+            errno.EISDIR if target.is_dir() else errno.EINVAL, "Give a file to save the fit in", str(path)
+        )
     try:
         with partial.open("xb") as file:
             if target.is_file():
@@ -54,7 +61,8 @@ def read(path: Path) -> tuple[dict[str, Any], Groups]:
         with h5py.File(io.BytesIO(contents)) as file:
             attrs = dict(file.attrs)
             _check_version(path, attrs.get("stancens_format"))
-            _refuse_links(file)
+            size = sum(array.nbytes for array in _own_arrays(file, set()))
+        require_memory(2 * size, f"Loading {str(path)!r}", "Load it where there is more memory.")
         with xr.open_datatree(io.BytesIO(contents), engine="h5netcdf", decode_cf=False) as tree:
             nodes = [node for node in tree.subtree if node.has_data]
             groups = {node.path.strip("/"): node.to_dataset(inherit=False).load() for node in nodes}
@@ -83,14 +91,24 @@ def _check_version(path: Path, version: Any) -> None:
         )
 
 
-def _refuse_links(group: h5py.Group) -> None:
-    """HDF5 would follow a stored path into another file."""
+def _own_arrays(group: h5py.Group, seen: set[h5py.Group]) -> Iterator[h5py.Dataset]:
+    """Every array. HDF5 would follow a stored path into another file, and load a plugin for a filter."""
+    if group in seen:
+        raise ValueError("it holds a group twice")
+    seen.add(group)
     for name in group:
         item = group[name] if isinstance(group.get(name, getlink=True), h5py.HardLink) else None
         if isinstance(item, h5py.Group):
-            _refuse_links(item)
-        elif item is None or item.external or item.is_virtual:
+            yield from _own_arrays(item, seen)
+        elif item is None or item.external or item.is_virtual or _filters(item) - _BUILT_IN_FILTERS:
             raise ValueError(f"{name!r} points outside itself")
+        else:
+            yield item
+
+
+def _filters(array: h5py.Dataset) -> set[int]:
+    settings = array.id.get_create_plist()
+    return {settings.get_filter(number)[0] for number in range(settings.get_nfilters())}
 
 
 def _digest(text: str, groups: Groups) -> str:

@@ -1,7 +1,8 @@
-"""A data frame as plain arrays and JSON, and back, with its dtypes, categories and index."""
+"""A data frame as plain arrays and JSON, and back, with its dtypes, index and the categories in use."""
 
 import datetime
 import json
+import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
@@ -13,6 +14,10 @@ from numpy.typing import NDArray
 from ...errors import DataError
 
 Arrays = dict[str, NDArray[Any]]
+
+# A time zone in a dtype is opened as a file. So a slash may only join two words, as in Europe/Paris, which
+# keeps it inside the database of zones; and none may be dateutil's, which takes any path.
+_DTYPE = re.compile(r"(?!.*dateutil)[A-Za-z_]+\d{0,3}(\[([\w\[\](), =+:.-]|(?<=\w)/(?=\w))*\])?", re.ASCII)
 
 # Values that JSON lacks are stored as [tag, *arguments]. A subclass comes before its parent.
 _TAGGED: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] = {
@@ -52,13 +57,21 @@ def decode_frame(description: Mapping[str, Any], arrays: Arrays) -> pd.DataFrame
     return frame.set_axis(_as_index(levels[0]))
 
 
+def checked_dtype(name: str) -> str:
+    """A stored dtype's name, if it is safe to hand to pandas and NumPy."""
+    if not _DTYPE.fullmatch(name):
+        raise TypeError(f"{name!r} is not a dtype that a fit is saved with")
+    return name
+
+
 def _encode(values: pd.Series | pd.Index, key: str, arrays: Arrays) -> dict[str, Any]:
     dtype = values.dtype
     try:
         item = {"name": _tag(values.name), "array": key}
         if isinstance(dtype, pd.CategoricalDtype):
-            arrays[key] = np.asarray(values.array.codes)
-            categories = _encode(dtype.categories, f"{key}_categories", arrays)
+            used = values.array.remove_unused_categories()  # the others may be of rows that were filtered out
+            arrays[key] = np.asarray(used.codes)
+            categories = _encode(used.categories, f"{key}_categories", arrays)
             return item | {"as": "codes", "categories": categories, "ordered": bool(dtype.ordered)}
         if isinstance(dtype, np.dtype) and dtype.kind in "biufmM":
             plain = dtype.kind in "iuf" and dtype != np.float16
@@ -78,9 +91,9 @@ def _decode(item: Mapping[str, Any], arrays: Arrays) -> pd.Series:
         categories = _as_index(_decode(item["categories"], arrays))
         return pd.Series(pd.Categorical.from_codes(array, categories, item["ordered"]), name=name)
     if item["as"] == "numbers":
-        return pd.Series(array.view(item["dtype"]), name=name)
+        return pd.Series(array.view(checked_dtype(item["dtype"])), name=name)
     values = [_untag(value) for value in json.loads(array.tobytes())]
-    return pd.Series(values, dtype=item["dtype"], name=name)
+    return pd.Series(values, dtype=checked_dtype(item["dtype"]), name=name)
 
 
 def _as_index(values: pd.Series) -> pd.Index:
@@ -90,7 +103,7 @@ def _as_index(values: pd.Series) -> pd.Index:
 def _dtype_name(dtype: Any) -> str:
     """A name from which pandas rebuilds the dtype. Arrow's decimals and dictionaries have none."""
     try:
-        pd.api.types.pandas_dtype(str(dtype))
+        pd.api.types.pandas_dtype(checked_dtype(str(dtype)))
     except (TypeError, NotImplementedError):
         return "object"
     return str(dtype)
