@@ -28,6 +28,8 @@ Simulator = Callable[[dict[str, float], np.random.Generator], pd.DataFrame]
 _LEVELS = 100  # the truth is ranked among 99 draws, spread out so that they are nearly independent
 _ALPHA = 0.05
 _TEMPLATE_TRIES = 10
+_MOST_REPLICATES = 100_000
+_MOST_ROWS = 10_000_000  # that weights may stand for
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,13 +100,22 @@ def calibrate(
 
     Args:
         model: Its rows supply the predictors. It needs proper priors, and a formula that could be saved.
-        replicates: How many times.
+        replicates: How many times, at most 100,000.
         censoring: As for `model.simulate`.
         simulate: A function `(parameters, rng) -> data frame` to use in place of the model's own simulation.
+            It does its own censoring.
         executor: Any `concurrent.futures.Executor`. By default, fits take turns on this machine.
         **options: Those of `fit`, such as `method` and `seed`.
     """
     fitting, replicates = FitOptions.read(**options), whole_number(replicates, "replicates", 1)
+    if replicates > _MOST_REPLICATES:
+        raise ModelError(f"replicates is over the limit of {_MOST_REPLICATES:,}. Ask for that or less.")
+    if not isinstance(model, Regression | OdeModel):
+        raise ModelError(f"calibrate takes a model, such as fit.model, not a {type(model).__name__}.")
+    if simulate is not None and censoring is not None:
+        raise ModelError(
+            "simulate= gives rows as they were recorded, so censor them there. Leave out censoring=."
+        )
     if fitting.method == "map" or fitting.chains * fitting.draws < _LEVELS:
         raise ModelError(f"Calibration ranks the truth among draws, so it needs at least {_LEVELS} of them.")
     recipe = _Recipe(type(model), model.to_dict(), _one_row_each(model), censoring, simulate)
@@ -182,5 +193,12 @@ def _one_row_each(model: Regression | OdeModel) -> pd.DataFrame:
         raise ModelError(
             f"Rows cannot be simulated unless their weights, {response.weights!r}, are whole numbers."
         )
+    if counts.sum() > _MOST_ROWS:
+        raise ModelError(
+            f"The weights, {response.weights!r}, stand for {counts.sum():,.0f} rows, and at most "
+            f"{_MOST_ROWS:,} can be simulated. Calibrate with smaller weights."
+        )
     rows = np.repeat(np.arange(len(counts)), counts.astype(int))
-    return model.data.iloc[rows].assign(**{response.weights: 1})
+    repeated = model.data.iloc[rows].copy()
+    repeated[response.weights] = 1
+    return repeated

@@ -60,6 +60,11 @@ def test_replicates_that_cannot_be_fitted_are_counted(seed):
     assert not result.ok
 
 
+def test_censoring_is_refused_where_it_would_not_be_used():
+    with pytest.raises(sc.ModelError, match="Leave out censoring="):
+        sc.calibrate(sc.Regression("y ~ 1", tobit(30)), simulate=truncated_rows, censoring={"left": 0})
+
+
 def test_the_rank_test_has_its_stated_size():
     test, rng = RankTest(80, 100), np.random.default_rng(1)
     samples = rng.integers(100, size=(2000, 80))

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from distributed import Client, LocalCluster
 from regression_data import TOBIT, tobit
@@ -48,6 +49,44 @@ def test_mistakes_that_spoil_every_subset_are_errors(table):
         sc.fit_each(BUILD, table.assign(site=table["site"].mask(table.index == 3)), "site")
     with pytest.raises(sc.ModelError, match="Did you mean 'arm'"):
         sc.fit_each(partial(sc.Regression, TOBIT + "arms"), table, "site", **QUIET)
+
+
+LABELS = ["zinc", "lead ", "lead", "zinc"] * 60
+COLUMNS = {
+    **{str(dtype): pd.Series(LABELS, dtype=dtype) for dtype in (object, "string[python]", "category")},
+    "arrow": pd.Series(LABELS, dtype=pd.ArrowDtype(pa.string())),
+    "dictionary": pd.Series(LABELS, dtype=pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string()))),
+    **{dtype: pd.Series([7, 0, 0, 7] * 60, dtype=dtype) for dtype in ("int64", "Int8", "float64", "bool")},
+    "dates": pd.Series(pd.to_datetime(["2021", "2020", "2020", "2021"] * 60)),
+    "pairs": pd.Series([(2, 1), (1, 2), (1, 2), (2, 1)] * 60),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_each_subset_gets_all_its_rows_whatever_the_labels_dtype(table, kind):
+    data = table.assign(g=COLUMNS[kind]).set_axis([0] * 240)
+    fits = sc.fit_each(partial(sc.Regression, "y ~ 1", priors="flat"), data, "g", method="map")
+    inner = np.isin(np.arange(240) % 4, [1, 2])
+    means = [data["y"][inner].mean(), data["y"][~inner].mean()]
+    assert fits.summary().xs("Intercept", level="parameter").iloc[:, 0].tolist() == pytest.approx(means)
+    assert [len(fits[label].model.data) for label in COLUMNS[kind][:4]] == [120] * 4
+
+
+@pytest.mark.parametrize("name", ["parameter", "class", "lead (µg/l)", "", 0, ("a", 1)])
+def test_any_column_name_will_do(table, name):
+    data = table.set_axis([name if old == "site" else old for old in table], axis=1)
+    for by in (name, [name]):
+        summary = sc.fit_each(BUILD, data, by, method="map").summary().reset_index()
+        assert summary[str(name)].unique().tolist() == ["north", "south", "west"]
+
+
+@pytest.mark.parametrize("blank", [None, "", "  "])
+@pytest.mark.parametrize("dtype", [object, "string", "category", pd.ArrowDtype(pa.string())])
+def test_a_row_without_a_label_is_named(table, blank, dtype):
+    labels = pd.Series([blank, *table["site"][1:]], dtype=dtype)
+    with pytest.raises(sc.DataError, match="'site' is missing in row 0"):
+        sc.fit_each(BUILD, table.assign(site=labels), ["arm", "site"])
 
 
 class Fatal(str):
