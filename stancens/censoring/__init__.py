@@ -1,13 +1,23 @@
 """Outcomes as sets that hold the true value, and the converters from each way of recording one."""
 
-from .coercion import numbers, per_row
+from .coercion import as_cells, numbers, per_row
 from .forms import censored, interval, limits, nondetect, survival
-from .frames import as_frame, column, describe_rows, describe_values, label_text, refuse_rows
+from .frames import (
+    as_frame,
+    canonical,
+    column,
+    describe_rows,
+    describe_values,
+    label_text,
+    refuse_rows,
+    spelt_as,
+)
 from .laboratory import reported
 from .left_side import LeftSide
 from .observed import Observed, check_weights, describe_truncation, read_observed
 from .outcome import EXACT, INTERVAL, LEFT, MISSING, RIGHT, Censored, recorded_value
 from .recording import Censoring
+from .syntax import check_depth, check_length, too_deep
 
 __all__ = [
     "EXACT",
@@ -19,8 +29,12 @@ __all__ = [
     "Censoring",
     "LeftSide",
     "Observed",
+    "as_cells",
     "as_frame",
+    "canonical",
     "censored",
+    "check_depth",
+    "check_length",
     "check_weights",
     "column",
     "describe_rows",
@@ -36,5 +50,7 @@ __all__ = [
     "recorded_value",
     "refuse_rows",
     "reported",
+    "spelt_as",
     "survival",
+    "too_deep",
 ]

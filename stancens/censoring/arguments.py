@@ -7,10 +7,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
-from ..errors import DataError
+from ..errors import DataError, DataWarning, warn
 from .coercion import as_series, flags, numbers
-from .frames import refuse_rows
-from .outcome import Censored
+from .frames import describe_rows, refuse_rows
+from .outcome import LEFT, MISSING, RIGHT, Censored
+
+_LIMITS = ("left", "limit", "lod", "loq", "right")
 
 
 class Arguments:
@@ -54,9 +56,13 @@ class Arguments:
     def numbers(self, key: str, default: float = np.nan) -> Floats:
         return self.spread(numbers(self[key], self.name(key)) if key in self else np.array(default))
 
+    def flag_values(self, key: str, meaning: str) -> Floats:
+        """A yes-or-no argument as 1, 0 or NaN."""
+        return self.spread(flags(self[key], self.name(key), meaning))
+
     def flags(self, key: str, meaning: str, needed: ArrayLike) -> Any:
         """Where a yes-or-no argument is true. It may be missing only where it is not `needed`."""
-        values = self.spread(flags(self[key], self.name(key), meaning))
+        values = self.flag_values(key, meaning)
         self.refuse(
             np.isnan(values) & needed,
             f"{self.name(key)!r} is missing, though {self.name(self._outcome)!r} is not,",
@@ -67,7 +73,25 @@ class Arguments:
     def refuse(self, mask: ArrayLike, problem: str, remedy: str) -> None:
         refuse_rows(self.index, mask, problem, remedy)
 
-    def outcome(self, lower: Floats, upper: Floats) -> Censored:
-        """These bounds, in which NaN is an open end, with the limits that were given."""
+    def warn(self, mask: Any, problem: str, remedy: str) -> None:
+        if np.any(mask):
+            warn(f"{problem} in {describe_rows(self.index, mask)}. {remedy}", DataWarning)
+
+    def outcome(self, lower: Floats, upper: Floats, remedy: str = "mark them as censored") -> Censored:
+        """These bounds, in which NaN is an open end, with the limits that were given.
+
+        `remedy` says how this form records a row as past its limit.
+        """
         left, right = (self.numbers(side) if side in self else None for side in ("left", "right"))
-        return Censored(lower, upper, left, right, name=repr(self.name(self._outcome)), labels=self.index)
+        name = repr(self.name(self._outcome))
+        outcome = Censored(lower, upper, left, right, name=name, labels=self.index)
+        # Many exports leave a value past the limit blank. If no row is at the limit, this may be one.
+        limited = (key for key in _LIMITS if key in self and np.isfinite(self.numbers(key)).any())
+        if (key := next(limited, None)) and not (outcome.code == (RIGHT if key == "right" else LEFT)).any():
+            side = "above" if key == "right" else "below"
+            self.warn(
+                outcome.code == MISSING,
+                f"No value is {side} its limit, and {name} is blank",
+                f"Blanks count as missing. If they are {side} the limit, {remedy}.",
+            )
+        return outcome

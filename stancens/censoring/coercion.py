@@ -93,7 +93,13 @@ def distinct_cells(series: pd.Series) -> tuple[Integers, list[Any]]:
         positions, cells = pd.factorize(series)
     except (TypeError, NotImplementedError):
         raise DataError(f"The column {series.name!r} must hold one number or text in each row.") from None
-    return positions, cells.to_numpy(dtype=object).tolist()
+    return positions, as_cells(cells)
+
+
+def as_cells(values: Any) -> list[Any]:
+    """Plain Python values, whatever the dtype. Files from SAS and HDF5 give their text as bytes."""
+    cells = pd.Index(values, tupleize_cols=False).to_numpy(dtype=object).tolist()
+    return [cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell for cell in cells]
 
 
 def read_cells(series: pd.Series, read: Callable[[Any], float | None]) -> tuple[Floats, Any]:

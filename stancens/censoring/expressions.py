@@ -11,7 +11,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..errors import DataWarning, ModelError, suggest, warn
 from .coercion import distinct_cells, flags, numbers
-from .frames import column, describe_rows, refuse_rows
+from .frames import canonical, column, describe_rows, refuse_rows
 from .syntax import ARITHMETIC, COMPARISONS, FUNCTIONS, function_name
 
 
@@ -91,7 +91,7 @@ def _equals_text(series: pd.Series, text: str) -> pd.arrays.BooleanArray:
         values = numbers(series, str(series.name))
         return pd.arrays.BooleanArray(values == numbers(text, f"{series.name} == {text!r}"), np.isnan(values))
     positions, cells = distinct_cells(series)
-    words, wanted = [str(cell).strip() for cell in cells], text.strip()
+    words, wanted = [canonical(str(cell).strip()) for cell in cells], canonical(text.strip())
     alike = [word for word in words if word != wanted and word.casefold() == wanted.casefold()]
     if alike:
         warn(f"{series.name!r} holds {alike[0]!r}, which does not count as {text!r}.", DataWarning)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..errors import DataError, DataWarning, ModelError, warn
+from ..format_1 import in_format_1
 from .arguments import Arguments
 from .coercion import read_cells, read_number
 from .frames import describe_values
@@ -38,22 +39,41 @@ def limits(y: Any, left: Any = None, right: Any = None) -> Censored:
     slack = 1e-14 * np.abs(np.where(np.isfinite(values), values, 0))
     below, above = values - slack <= floor, values + slack >= ceiling
     values = np.where(below, floor, np.where(above, ceiling, values))
-    return given.outcome(np.where(below, -np.inf, values), np.where(above, np.inf, values))
+    remedy = f"put the limit in them, as with data[{given.name('y')!r}].fillna(limit)"
+    return given.outcome(np.where(below, -np.inf, values), np.where(above, np.inf, values), remedy)
 
 
 def survival(time: Any, event: Any, *, left: Any = None, right: Any = None) -> Censored:
     """Times to an event, right-censored where it had not yet happened.
 
     Args:
-        time: The time of the event, or of the last follow-up. NaN is missing. Durations are read in days.
-        event: 1 or True for an event; 0 or False for a right-censored row.
+        time: The time of the event, or of the last follow-up. Durations are read in days.
+        event: 1 or True for an event; 0 or False for a right-censored row. A row is missing if this and
+            its time are both empty.
         left: The lower limit in force on each row, if there is one.
         right: The time at which each row's follow-up would have ended, also for rows with an event.
+            A row with an empty time is censored there, or had its event by then.
     """
     given = Arguments(time=time, event=event, left=left, right=right)
     times = given.numbers("time")
     happened = given.flags("event", "an event", needed=~np.isnan(times))
-    return given.outcome(times, np.where(happened, times, np.inf))
+    untimed = np.isnan(times) & ~np.isnan(given.flag_values("event", "an event")) & (not in_format_1())
+    end = np.where(untimed & np.isfinite(given.numbers("right")), given.numbers("right"), np.nan)
+    time, event = given.name("time"), given.name("event")
+    given.refuse(
+        untimed & ~happened & np.isnan(end),
+        f"{time!r} is empty, though {event!r} says that the row is censored,",
+        "Fill in the time of the last follow-up, or give the end of follow-up as right=. If nothing is "
+        "known of these rows, drop them.",
+    )
+    given.warn(
+        untimed & np.isnan(end),
+        f"{time!r} is empty, though {event!r} says that there was an event,",
+        "These rows count as missing, and leaving out events makes survival look longer. Give the end of "
+        "follow-up as right=, or what is known of each time through interval(lower, upper).",
+    )
+    lower, upper = np.where(untimed & ~happened, end, times), np.where(untimed, end, times)
+    return given.outcome(lower, np.where(happened, upper, np.inf))
 
 
 def nondetect(y: Any, flag: Any, *, left: Any = None, right: Any = None) -> Censored:
@@ -111,13 +131,16 @@ def censored(
     given = Arguments(y=y, code=code, lower=lower, upper=upper, left=left, right=right)
     values = given.numbers("y")
     codes = _read_codes(given, values)
+    for side, own in (("left", LEFT), ("right", RIGHT)):
+        values = np.where(np.isnan(values) & (codes == own), given.numbers(side), values)
     given.refuse(
         np.isnan(values) & (np.abs(codes) == 1),
         f"{given.name('y')!r} is empty, though it is coded as censored,",
-        "Put the limit there, or use code 2 for a missing value.",
+        "Put the limit there or in left= or right=, or use code 2 for a missing value.",
     )
     _check_bounds_against_codes(given, values, codes)
     _warn_if_lowest_are_coded_right(given, values, codes)
+    _warn_if_two_is_an_event(given, values, codes)
     low, high = _bounds(given, rows=codes == INTERVAL)
     low = np.where((codes == EXACT) | (codes == RIGHT), values, low)
     high = np.where((codes == EXACT) | (codes == LEFT), values, high)
@@ -173,6 +196,17 @@ def _check_bounds_against_codes(given: Arguments, values: Floats, codes: Floats)
         f"{given.name('code')!r} is 0 (exact) or 2 (missing), yet there are two different bounds",
         "Code an interval as 3, or use interval(lower, upper). Otherwise empty the bounds.",
     )
+
+
+def _warn_if_two_is_an_event(given: Arguments, values: Floats, codes: Floats) -> None:
+    valued = (codes == MISSING) & ~np.isnan(values)
+    if len(np.unique(values[valued])) > 1 and not ((codes == LEFT) | (codes == INTERVAL)).any():
+        y, code = given.name("y"), given.name("code")
+        given.warn(
+            valued,
+            f"{code!r} is 2, which means missing, though {y!r} has a value",
+            f"These values are not used. If 2 is a kind of event, write survival({y}, {code} == 2).",
+        )
 
 
 def _warn_if_lowest_are_coded_right(given: Arguments, values: Floats, codes: Floats) -> None:

@@ -1,6 +1,7 @@
 """Tables as users have them, and the naming of their columns and rows in messages."""
 
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..errors import DataError, suggest
+from ..format_1 import in_format_1
 
 _SHOWN = 5
 
@@ -59,6 +61,23 @@ def column(frame: pd.DataFrame, name: str) -> pd.Series:
     if name not in frame.columns:
         raise DataError(f"The data have no column {name!r}. {suggest(name, frame.columns)}")
     return frame[name]
+
+
+def canonical(text: str) -> str:
+    """One spelling of text that Unicode can write in two ways, such as é and e with an accent after it."""
+    return text if in_format_1() else unicodedata.normalize("NFC", text)
+
+
+def spelt_as(frame: pd.DataFrame, wanted: Container[str]) -> pd.DataFrame:
+    """With columns renamed where `wanted` holds the same name in its other Unicode form."""
+    names = {
+        name: other
+        for name in frame.columns
+        if not name.isascii() and name not in wanted
+        for other in (unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+        if other in wanted and other not in frame.columns
+    }
+    return frame.rename(columns=names) if names else frame
 
 
 def label_text(label: Any) -> str:

@@ -69,7 +69,7 @@ def _candidates(node: ast.expr, series: pd.Series) -> pd.Series:
     seen = series.value_counts().index.tolist()
     constants = [part.value for part in ast.walk(node) if isinstance(part, ast.Constant)]
     words = [constant for constant in constants if isinstance(constant, str)]
-    if words and series.dtype.kind == "O":
+    if words and series.dtype.kind in "OSU":
         return pd.Series([*seen, *words, f"not {words[0]}"])
     if not any(isinstance(part, ast.Compare) for part in ast.walk(node)):
         return pd.Series([0, 1])

@@ -10,20 +10,24 @@ import pandas as pd
 
 from ..arrays import Floats, Integers
 from ..errors import ModelError
+from ..format_1 import in_format_1
 from .arguments import Arguments
-from .coercion import distinct_cells, read_number
+from .coercion import as_series, distinct_cells, read_number
 from .frames import describe_values, refuse_rows
 from .outcome import EXACT, LEFT, MISSING, RIGHT, Censored
 
-_UNREADABLE = -9
+# Beside the codes of rows: text that means nothing, and the words for each lower limit.
+_UNREADABLE, _BELOW_LOD, _BELOW_LOQ = -9, -8, -7
 _SIGNS = dict.fromkeys(["<", "<=", "=<", "≤", "⩽", "≦"], LEFT) | {"": EXACT, "=": EXACT}
 _SIGNS |= dict.fromkeys([">", ">=", "=>", "≥", "⩾", "≧"], RIGHT)
 # Matched in upper case, without spaces, dots and hyphens.
-_LOWER_LIMIT = r"(L?LO[DQ]|LOR|[MI]?DL|[MP]?QL|M?RL|(DETECTION|QUANTIFICATION|REPORTING)LIMIT)"
-_BELOW = re.compile(
-    rf"ND|BLQ|BLD|(B|BELOW|<=?|≤){_LOWER_LIMIT}|(NOT|NON|UN)DETECT(ED|ABLE)?|TND|TARGETNOTDETECTED"
-)
-_ABOVE = re.compile(r"ALQ|AQL|ALOQ|(A|ABOVE|>=?|≥)(ULO?Q|UQL)")
+_BELOW = r"(B|BELOW|<=?|≤)"
+_WORDS = {
+    _BELOW_LOD: rf"T?ND|BLD|{_BELOW}(L?LOD|[MI]?DL|DETECTIONLIMIT)|(NOT|NON|UN)DETECT(ED|ABLE)?"
+    "|TARGETNOTDETECTED",
+    _BELOW_LOQ: rf"BLQ|{_BELOW}(L?LOQ|LOR|[MP]?QL|M?RL|(QUANTIFICATION|REPORTING)LIMIT)",
+    RIGHT: r"ALQ|AQL|ALOQ|(A|ABOVE|>=?|≥)(ULO?Q|UQL)",
+}
 
 
 def reported(
@@ -32,6 +36,8 @@ def reported(
     decimal: str = ".",
     thousands: str | None = None,
     *,
+    lod: Any = None,
+    loq: Any = None,
     left: Any = None,
     right: Any = None,
 ) -> Censored:
@@ -43,6 +49,10 @@ def reported(
             Defaults to `left`.
         decimal: The decimal mark, "." or ",".
         thousands: The mark between groups of three digits, if there is one.
+        lod: The limit of detection, for `ND`, `<LOD` and the like. With `loq`, it takes the place of `limit`
+            where the results have words for both limits.
+        loq: The limit of quantification, for `BQL`, `<LOQ` and the like. If `lod` is given too, such a
+            result was detected, and lies in (lod, loq].
         left: The lower limit in force on each row, detected ones too.
         right: The upper limit, likewise. `>ULOQ` and `ALQ` stand for it.
 
@@ -50,8 +60,10 @@ def reported(
         DataError: On any other text, or a word such as `ND` without its limit.
     """
     notation = _Notation(decimal, thousands)
-    limit, left, right = (notation.convert(values) for values in (limit, left, right))
-    given = Arguments(text=text, limit=limit, left=left, right=right)
+    if limit is not None and (lod is not None or loq is not None):
+        raise ModelError("Give reported(...) either one limit=, or lod= and loq=.")
+    limits = {"limit": limit, "lod": lod, "loq": loq, "left": left, "right": right}
+    given = Arguments(text=text, **{key: notation.convert(values, key) for key, values in limits.items()})
     name, cells = given.name("text"), given["text"]
     codes, values = notation.read_column(cells)
 
@@ -66,12 +78,25 @@ def reported(
         "Set decimal= and thousands= to match, or rewrite these cells as 12.3, <0.5, >100 or ND. "
         "Leave a missing result empty.",
     )
-    below = "left" if limit is None and left is not None else "limit"
-    for code, key in ((LEFT, below), (RIGHT, "right")):
+    if (lod is None or loq is None) and _BELOW_LOD in codes and _BELOW_LOQ in codes and not in_format_1():
+        refuse(
+            (codes == _BELOW_LOD) | (codes == _BELOW_LOQ),
+            "which are words for two different limits",
+            "Give those of detection and of quantification as lod= and loq=. If only the higher is known, "
+            "give it as both.",
+        )
+    given.refuse(given.numbers("lod") > given.numbers("loq"), "lod= is above loq=", "Check for a swap.")
+    common = "left" if limit is None and left is not None else "limit"
+    for code, own in ((_BELOW_LOD, "lod"), (_BELOW_LOQ, "loq"), (RIGHT, "right")):
+        key = own if code == RIGHT or "lod" in given or "loq" in given else common
         in_words = (codes == code) & np.isnan(values)
         values = np.where(in_words, given.numbers(key), values)
         refuse(in_words & np.isnan(values), "but no limit", f"Give the limit of these rows as {key}=.")
-    return given.outcome(np.where(codes == LEFT, -np.inf, values), np.where(codes == RIGHT, np.inf, values))
+    floor = np.where(codes == _BELOW_LOQ, given.numbers("lod", -np.inf), -np.inf)
+    refuse(np.isnan(floor), "but no limit of detection", "Give the limit of these rows as lod=.")
+    lower = np.where(codes <= LEFT, np.where(floor < values, floor, -np.inf), values)
+    remedy = f"write ND in them, as with data[{name!r}].fillna('ND')"
+    return given.outcome(lower, np.where(codes == RIGHT, np.inf, values), remedy)
 
 
 def write_results(outcome: Censored, decimal: str) -> list[str]:
@@ -117,21 +142,20 @@ class _Notation:
             digits = match[2].replace(self.thousands or "", "").replace(self.decimal, ".")
             return _SIGNS[match[1]], float(digits)
         word = re.sub(r"[\s.\-]", "", text).upper()
-        if _BELOW.fullmatch(word):
-            return LEFT, math.nan
-        if _ABOVE.fullmatch(word):
-            return RIGHT, math.nan
-        return _UNREADABLE if text else MISSING, math.nan
+        meant = (code for code, words in _WORDS.items() if re.fullmatch(words, word))
+        return next(meant, _UNREADABLE if text else MISSING), math.nan
 
-    def convert(self, limits: Any) -> Any:
-        """A column of limits, with any that are text in this notation turned into numbers."""
-        if not isinstance(limits, pd.Series) or limits.dtype.kind != "O":
+    def convert(self, limits: Any, argument: str) -> Any:
+        """Limits, with any that are text in this notation turned into numbers."""
+        if limits is None or (series := as_series(limits, argument)).dtype.kind not in "OSUT":
             return limits
-        codes, values = self.read_column(limits)
+        codes, values = self.read_column(series)
         refuse_rows(
-            limits.index,
+            series.index,
             (codes != EXACT) & (codes != MISSING),
-            f"The limit {limits.name!r} is not a number with decimal={self.decimal!r}",
+            f"The limit {series.name or argument!r} is not a number with decimal={self.decimal!r}",
             "Write limits as the results are written, without a sign.",
         )
-        return pd.Series(values, index=limits.index, name=limits.name)
+        if isinstance(limits, pd.Series):
+            return pd.Series(values, index=limits.index, name=limits.name)
+        return values.reshape(np.shape(limits))

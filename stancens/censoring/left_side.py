@@ -1,6 +1,7 @@
 """`LeftSide`: the part of a formula that says how the outcome was recorded."""
 
 import ast
+import difflib
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -99,7 +100,12 @@ class LeftSide:
 def _bind(call: ast.Call) -> dict[str, ast.expr]:
     name = syntax.function_name(call)
     if name not in FORMS:
-        hint = suggest("survival" if name == "Surv" else name, [*FORMS, *syntax.FUNCTIONS])
+        listed = (
+            f"Use one of {', '.join(FORMS)}, or a column, which {', '.join(syntax.FUNCTIONS)} can transform."
+        )
+        # A transform that is spelt nearly the same, as log is to logit, would be another model.
+        is_form = name == "Surv" or difflib.get_close_matches(name.lower(), FORMS, cutoff=0.8)
+        hint = suggest("survival" if name == "Surv" else name, FORMS) if is_form else listed
         raise ModelError(f"{name!r} is not a way of recording an outcome. {hint}")
     signature = inspect.signature(FORMS[name])
     keywords = {str(keyword.arg): keyword.value for keyword in call.keywords}

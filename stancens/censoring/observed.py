@@ -37,6 +37,15 @@ class Observed:
         """The rows that the likelihood counts: not missing, and with some weight."""
         return (self.outcome.code != MISSING) & (self.weights > 0)
 
+    def require_rows(self) -> None:
+        """Only a fit needs them: a model with an empty outcome can still simulate."""
+        if not self.counted.any():
+            raise DataError(
+                f"{self.name!r} is empty in every row{' that has a weight' * (not self.weights.all())}, so "
+                "there is nothing to fit. Check the column and how it was read. If blanks stand for values "
+                "past a limit, fill in the limit. For the prior alone, use sample_prior()."
+            )
+
     def __len__(self) -> int:
         return len(self.outcome)
 
@@ -70,7 +79,7 @@ def read_observed(
     outcome, window = left_side.evaluate(frame), _read_window(frame, truncation)
     observed = Observed(left_side.name, outcome, window, _read_weights(frame, weights), frame.index)
     if positive:
-        _check_positive(observed)
+        _check_positive(observed, is_time=left_side.form == "survival")
     if truncation is not None:
         _check_inside_window(observed, f"truncation={describe_truncation(truncation)}")
     return observed
@@ -122,14 +131,24 @@ def check_weights(weights: Floats, name: str, index: pd.Index) -> None:
         raise DataError(f"Every weight in {name!r} is 0, so no row counts.")
 
 
-def _check_positive(observed: Observed) -> None:
-    refuse_rows(
-        observed.index,
-        observed.outcome.upper <= 0,
-        f"The family holds only positive values, but {observed.name!r} is at or below 0",
-        "If these values were too small to measure, censor them at a positive limit. Otherwise use a "
-        "family on the whole line, such as 'normal'.",
-    )
+def _check_positive(observed: Observed, is_time: bool) -> None:
+    outcome, name = observed.outcome, observed.name
+    remedy = "If these values were too small to measure, censor them at a positive limit."
+    if is_time:
+        remedy = (
+            "An event at time 0 happened within the first unit of time: give it half a unit, or record it "
+            "as (0, 1] with interval(lower, upper). Correct any negative time."
+        )
+    elif (outcome.upper < 0).any():
+        remedy += " If values can be negative, or are logarithms already, this family does not suit them."
+    problem = f"The family holds only positive values, but {name!r} is at or below 0"
+    refuse_rows(observed.index, outcome.upper <= 0, problem, remedy)
+    if (empty := (outcome.code == RIGHT) & (outcome.lower < 0)).any():
+        warn(
+            f"{name!r} is right-censored below 0 in {describe_rows(observed.index, empty)}, which under a "
+            "family of positive values therefore tell nothing. Correct these rows.",
+            DataWarning,
+        )
     refuse_rows(
         observed.index,
         observed.window.upper <= 0,

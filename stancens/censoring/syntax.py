@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from ..errors import ModelError, suggest
+from ..errors import ModelError
 
 FUNCTIONS = {"log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p}
 FUNCTIONS |= {"exp": np.exp, "sqrt": np.sqrt}
@@ -15,7 +15,7 @@ COMPARISONS = {ast.Eq: np.equal, ast.NotEq: np.not_equal, ast.Lt: np.less, ast.L
 COMPARISONS |= {ast.Gt: np.greater, ast.GtE: np.greater_equal}
 
 _LITERALS = {"True": True, "False": False, "None": None, "inf": np.inf, "np.inf": np.inf}
-_MAX_DEPTH = 50
+_DEEPEST, _LONGEST = 200, 200_000
 _TOKEN = re.compile(
     r"""(?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`(?P<quoted>[^`]+)`"""
     r"|(?<![\w.])(?P<word>[^\W\d][\w.\u0300-\u036f]*)"
@@ -26,6 +26,7 @@ def parse(text: str) -> ast.expr:
     """The tree of `text`, in which each `Name` is a column, a function or nothing known."""
     # Python never sees a name, so that `yield`, ph.ecog and µg stay the columns that they are.
     names: dict[str, tuple[str, bool]] = {}
+    check_length(text)
 
     def hide(token: re.Match[str]) -> str:
         if token["text"]:
@@ -43,19 +44,36 @@ def parse(text: str) -> ast.expr:
             return ast.keyword(node.arg and names[node.arg][0], self.visit(node.value))
 
     try:
-        tree = Restore().visit(ast.parse(f"({_TOKEN.sub(hide, text)})", mode="eval").body)
-    except (SyntaxError, ValueError, KeyError, RecursionError, MemoryError):
+        tree = ast.parse(f"({_TOKEN.sub(hide, text)})", mode="eval").body
+        check_depth(tree)
+        return Restore().visit(tree)
+    except (RecursionError, MemoryError):
+        raise too_deep() from None
+    except (SyntaxError, UnicodeError, KeyError):
         raise ModelError(
             f"Cannot read the left side {text!r}. Put a column's name in backticks if it has spaces or "
             "symbols, and combine comparisons with &, | and ~."
         ) from None
-    if _depth(tree) > _MAX_DEPTH:
-        raise ModelError("The left side is nested too deeply. Compute it as a column first.")
-    return tree
 
 
-def _depth(node: ast.AST) -> int:
-    return 1 + max(map(_depth, ast.iter_child_nodes(node)), default=0)
+def check_length(text: str) -> None:
+    if len(text) > _LONGEST:
+        raise ModelError(f"The formula has {len(text):,} characters, and the limit is {_LONGEST:,}.")
+
+
+def check_depth(tree: ast.AST) -> None:
+    level = [tree]
+    for _ in range(_DEEPEST):
+        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
+            return
+    raise too_deep()
+
+
+def too_deep() -> ModelError:
+    return ModelError(
+        f"A part of the formula is nested too deeply: the limit is {_DEEPEST} operations, one within "
+        "another. Compute it as a column first."
+    )
 
 
 def function_name(call: ast.Call) -> str:
@@ -85,7 +103,7 @@ def _parts(node: ast.expr) -> list[ast.expr]:
         case ast.Call(args=[argument], keywords=[]) if function_name(node) in FUNCTIONS:
             return [argument]
         case ast.Call(func=ast.Name()) if function_name(node) not in FUNCTIONS:
-            hint = f"Compute it as a column, or use a listed call. {suggest(function_name(node), FUNCTIONS)}"
+            hint = f"Compute it as a column, or use one of {', '.join(FUNCTIONS)}."
         case _:
             hint = f"Use columns, numbers, arithmetic, comparisons, &, |, ~ and {', '.join(FUNCTIONS)}."
     raise ModelError(f"The left side of a formula cannot hold {ast.unparse(node)!r}. {hint}")

@@ -1,5 +1,7 @@
 """Each family, declared once."""
 
+import difflib
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from math import inf
@@ -7,7 +9,7 @@ from numbers import Real
 from typing import Any
 
 from .. import priors
-from ..errors import DataError, ModelError, suggest
+from ..errors import DataError, ModelError
 from .base import Family, Shape
 from .gen_gamma import GenGammaError
 from .gumbel import GumbelError
@@ -36,7 +38,16 @@ FAMILIES: dict[str, Family] = {
     )
 }
 # Other packages' names, which spelling alone would match to the wrong family or to none.
-_KNOWN_AS = {"gaussian": "normal", "tobit": "normal", "t": "student_t", "generalized_gamma": "gengamma"}
+_KNOWN_AS = {
+    "normal": "gaussian tobit norm",
+    "logistic": "logis",
+    "student_t": "t student",
+    "lognormal": "lnorm lognorm lnormal loggaussian lognormalaft",
+    "weibull": "weib weibullaft weibullmin",
+    "loglogistic": "llogis llogistic loglogis fisk loglogisticaft",
+    "exponential": "exp expon",
+    "gengamma": "generalizedgamma generalisedgamma ggamma",
+}
 
 
 def family(name: str | Family) -> Family:
@@ -49,9 +60,16 @@ def family(name: str | Family) -> Family:
         return name
     if isinstance(name, str) and name in FAMILIES:
         return FAMILIES[name]
-    raise DataError(
-        f"There is no family {name!r}. {suggest(_KNOWN_AS.get(str(name).lower(), name), FAMILIES)}"
-    )
+    raise DataError(f"There is no family {name!r}. {_hint(re.sub('[^a-z0-9]', '', str(name).lower()))}")
+
+
+def _hint(word: str) -> str:
+    """Only another package's name or a slip of one key, since a name that is near may be another model."""
+    known = [name for name, others in _KNOWN_AS.items() if word in others.split()]
+    alike = [name for name in FAMILIES if name[0] == word[:1] and abs(len(name) - len(word)) < 2]
+    if meant := known or difflib.get_close_matches(word, alike, n=1, cutoff=0.8):
+        return f"Did you mean {meant[0]!r}?"
+    return f"Choose from {', '.join(map(repr, FAMILIES))}, or Quantile(tau)."
 
 
 def StudentT(nu: float | None = None) -> Family:

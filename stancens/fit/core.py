@@ -32,6 +32,8 @@ class FitCore:
     @classmethod
     def run(cls, model: Model, options: FitOptions) -> Self:
         """Fit a model, and warn if a diagnostic fails. Models' `fit` methods call this."""
+        for response in model.responses:
+            response.observed.require_rows()
         fit = cls(model, model.infer(options), options)
         if not fit.diagnostics.ok:
             warn(" ".join(fit.diagnostics.problems), ConvergenceWarning)

@@ -1,6 +1,7 @@
 """Predictor columns as people load them, turned into plain numbers or plain categories."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,23 @@ from numpy.typing import NDArray
 from pandas.api import types
 
 from ..arrays import Mask
-from ..censoring import describe_rows, label_text, numbers
+from ..censoring import as_cells, canonical, describe_rows, label_text, numbers
 from ..errors import DataError, suggest
+from ..format_1 import in_format_1
+from .labels import refuse_dates_and_measures, warn_of_doubtful_levels
 
 _LOOKS_NUMERIC = r"[<>≤≥=\s]*[-+−]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?"
+
+
+def read_predictor(values: pd.Series, name: str, categorical: bool = False) -> pd.Series:
+    """A column of the fitted rows, cleaned, with a look at what its text may have been meant to say."""
+    is_declared = categorical or isinstance(values.dtype, pd.CategoricalDtype)
+    if values.dtype.kind in "OSUM" and not is_declared and not in_format_1():
+        refuse_dates_and_measures(values, name)
+    cleaned = clean_predictor(values, name, categorical)
+    if isinstance(cleaned.dtype, pd.CategoricalDtype):
+        warn_of_doubtful_levels(cleaned.cat.categories, name)
+    return cleaned
 
 
 def clean_predictor(values: pd.Series, name: str, categorical: bool = False) -> pd.Series:
@@ -39,7 +53,8 @@ def clean_like(values: pd.Series, name: str, fitted: pd.Series) -> pd.Series:
 
 def level_codes(values: pd.Series, name: str, levels: pd.Index) -> NDArray[np.intp]:
     """Each value's position among known levels, or -1. The number 2 and the text "2" are the same level."""
-    given = _categories(values, name).cat
+    # Spelt as they are, since a fit in format 1 may hold one label in two Unicode forms.
+    given = _categories(values, name, str).cat
     positions = levels.get_indexer(given.categories)
     as_text = {spelling(level): i for i, level in enumerate(levels)}
     spelt = [as_text.get(spelling(level), -1) for level in given.categories]
@@ -64,7 +79,7 @@ def refuse_missing(missing: Mask, name: str, index: pd.Index) -> None:
 
 def spelling(level: object) -> str:
     """The text by which levels match. Through a text file, 2 may have become "2.0"."""
-    return re.sub(r"^(-?\d+)\.0$", r"\1", label_text(level))
+    return re.sub(r"^(-?\d+)\.0$", r"\1", canonical(label_text(level)))
 
 
 def _finite_numbers(values: pd.Series, name: str, remedy: str = "") -> pd.Series:
@@ -77,14 +92,14 @@ def _finite_numbers(values: pd.Series, name: str, remedy: str = "") -> pd.Series
 
 
 def _mostly_numeric(values: pd.Series) -> bool:
-    distinct = pd.Series(values.dropna().unique(), dtype=object).map(str).astype(object)
+    distinct = pd.Series(as_cells(values.dropna().unique()), dtype=object).map(str).astype(object)
     return not len(distinct) or distinct.str.strip().str.fullmatch(_LOOKS_NUMERIC).mean() > 0.5
 
 
-def _categories(values: pd.Series, name: str) -> pd.Series:
+def _categories(values: pd.Series, name: str, spelt: Callable[[str], str] = canonical) -> pd.Series:
     declared = isinstance(values.dtype, pd.CategoricalDtype)
     codes, found = pd.factorize(values, sort=declared)
-    labels = [label.strip() if isinstance(label, str) else label for label in found.tolist()]
+    labels = [spelt(cell.strip()) if isinstance(cell, str) else cell for cell in as_cells(found)]
     blank = [i for i, label in enumerate(labels) if label == ""]
     refuse_missing((codes < 0) | np.isin(codes, blank), name, values.index)
     levels = list(dict.fromkeys(labels))

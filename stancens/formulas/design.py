@@ -1,48 +1,51 @@
 """A frozen recipe for the design matrix, shared by fitting and prediction."""
 
-import builtins
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import formulaic
 import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
-from formulaic.materializers import FactorValues
-from formulaic.transforms import TRANSFORMS, C
+from formulaic.parser.types import Factor, Term
 
 from ..arrays import Floats
-from ..censoring import column, describe_rows
-from ..errors import DataError, ModelError, suggest
+from ..censoring import column, describe_rows, too_deep
+from ..errors import DataError, ModelError
+from ..format_1 import in_format_1
 from ..memory import require_memory
-from .columns import clean_like, clean_predictor, unseen_level
+from .algebra import expand
+from .columns import clean_like, read_predictor
+from .empty_cells import EmptyCells
 from .expressions import Expression
-from .syntax import quote_columns
+from .stand_ins import StandIns
+from .transform import Columns, Transform, as_table, is_categorical
 
 _MOST_COLUMNS = 2000
+_MOST_CELLS = 50_000  # columns, before those of empty cells are left out
 _COPIES_WHILE_FITTING = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """formulaic's terms, with checks where it would drop rows or accept an unseen level.
+    """formulaic's terms and encodings, with checks where it would drop rows or accept an unseen level.
 
     Attributes:
         text: The right side of a formula.
         names: The matrix's columns.
         fitted: The matrix of the rows that it was built on.
-        data: The data columns that it reads, cleaned: floats, booleans and categoricals.
     """
 
     text: str
     names: tuple[str, ...]
     fitted: Floats
-    data: pd.DataFrame
+    _data: Columns
     _spec: formulaic.ModelSpec
-    _expressions: list[Expression]
-    _borrowed: Mapping[str, Any]
+    _transforms: list[Transform]
+    _in_cells: list[int]  # the columns of interactions with a category
+    _empty: EmptyCells | None = None
 
     @classmethod
     def build(cls, text: str, frame: pd.DataFrame, scope: Mapping[str, Any] | None = None) -> "Design":
@@ -51,110 +54,158 @@ class Design:
         The user's own formula may take functions and constants from `scope` (see `callers_names`). With no
         scope the text is taken to come from a file, and may hold only syntax that is safe to run.
         """
-        formula = _parse(quote_columns(text, frame.columns))
-        terms = [[Expression.of(factor) for factor in term.factors] for term in formula]
-        expressions = [expression for term in terms for expression in term]
+        terms, parents, expressions = _parse(text, frame)
         for expression in expressions if scope is None else ():
-            expression.check_storable(tuple(frame.columns))
-        columns, borrowed = _resolve(expressions, frame, scope or {})
-        if "Intercept" in columns:
-            raise DataError("The column 'Intercept' has the name of a parameter. Rename it, or leave it out.")
-        marked = {name for expression in expressions for name in expression.categories}
-        cleaned = {name: clean_predictor(column(frame, name), name, name in marked) for name in columns}
-        data = _frame(cleaned, frame.index)
-        _refuse_too_wide(terms, data)
-        spec = formulaic.ModelSpec(formula=formula, na_action="ignore", output="numpy")
-        matrix, spec = _evaluate(spec, data, borrowed)
-        return cls(text, tuple(spec.column_names), matrix, data, spec, expressions, borrowed)
+            expression.check_storable()
+        marked = {e.columns[node] for e in expressions for node in e.categories if node in e.columns}
+        data: dict[tuple[str, bool], pd.Series] = {}
+        transforms = []
+        for expression in expressions:
+            borrowed = expression.borrowed(scope or {}, len(frame), list(frame.columns))
+            readings = {
+                node: (name, name in marked if in_format_1() else node in expression.categories)
+                for node, name in expression.columns.items()
+            }
+            for name, categorical in dict.fromkeys(key for key in readings.values() if key not in data):
+                values = read_predictor(column(frame, name), name, categorical)
+                data[name, categorical] = values.reset_index(drop=True)
+            transforms.append(Transform.learn(expression, readings, data, len(frame), borrowed))
+        factors = {transform.text: transform.fitted(frame.index) for transform in transforms}
+        _refuse_nesting_in_a_number(parents, factors)
+        _refuse_too_wide(terms, factors, len(frame))
+        spec = formulaic.ModelSpec(formula=formulaic.SimpleFormula(terms), na_action="ignore", output="numpy")
+        matrix, spec = _encode(spec, factors, frame.index)
+        in_cells = [
+            position
+            for term, positions in spec.term_indices.items()
+            if term.degree > 1 and any(_has_levels(factors[f.expr]) for f in _variables(term))
+            for position in positions
+        ]
+        return cls(text, tuple(spec.column_names), matrix, data, spec, transforms, in_cells)
+
+    def without_empty_cells(self, shrunk: bool = False) -> "Design":
+        """Without the columns of interactions that no row can tell apart from the others.
+
+        Coefficients that are `shrunk` need not be told apart, so only columns of zeros are then left out.
+        """
+        if not self._in_cells or not (empty := EmptyCells.of(self.fitted, self._in_cells, shrunk)):
+            return self
+        names = tuple(self.names[k] for k in empty.kept)
+        return replace(self, names=names, fitted=self.fitted[:, empty.kept], _empty=empty)
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The data columns that it reads."""
-        return tuple(self.data.columns)
+        return tuple(dict.fromkeys(name for name, _ in self._data))
 
     def matrix(self, frame: pd.DataFrame | None = None) -> Floats:
         """The matrix of new rows, or of the fitted ones."""
         if frame is None:
             return self.fitted
-        cleaned = {name: clean_like(column(frame, name), name, fitted) for name, fitted in self.data.items()}
-        return _evaluate(self._spec, _frame(cleaned, frame.index), self._borrowed)[0]
+        data = {
+            key: clean_like(column(frame, key[0]), key[0], fitted).reset_index(drop=True)
+            for key, fitted in self._data.items()
+        }
+        factors = {transform.text: transform.new(data, frame.index) for transform in self._transforms}
+        matrix = _encode(self._spec, factors, frame.index)[0]
+        if self._empty is None:
+            return matrix
+        self._empty.refuse(matrix, self._spec, frame.index)
+        return matrix[:, self._empty.kept]
 
     def check_storable(self) -> None:
         """Raise unless `build` could make this again with no scope, as it must for a saved fit."""
-        for expression in self._expressions:
-            expression.check_storable(self.columns)
-        for name in self._borrowed:
-            raise ModelError(f"{self.text!r} cannot be saved: {name!r} comes from your code. Use a column.")
-
-
-def _parse(text: str) -> formulaic.SimpleFormula:
-    try:
-        formula = formulaic.Formula(text)
-    except (FormulaicError, SyntaxError) as error:
-        reason = str(error).partition("\n")[0]
-        raise ModelError(
-            f"Cannot read the formula {text!r}: {reason} Put a name with spaces or symbols in `backticks`."
-        ) from None
-    if not isinstance(formula, formulaic.SimpleFormula):
-        raise ModelError(f"{text!r} must be a sum of terms, with no ~ or bare |.")
-    return formula
-
-
-def _resolve(
-    expressions: list[Expression], frame: pd.DataFrame, scope: Mapping[str, Any]
-) -> tuple[list[str], dict[str, Any]]:
-    """The columns that are read, and the names that are borrowed from the caller."""
-    columns, borrowed = [], {}
-    for expression in expressions:
-        for name in expression.functions - _FUNCTIONS.keys():
-            if callable(scope.get(name)):
-                borrowed[name] = scope[name]
-            elif not hasattr(builtins, name):
+        for transform in self._transforms:
+            transform.expression.check_storable()
+            for name in transform.borrowed:
                 raise ModelError(
-                    f"There is no function {name!r} for {expression.text!r}. {suggest(name, _FUNCTIONS)}"
+                    f"{self.text!r} cannot be saved: {name!r} comes from your code. Use a column."
                 )
-        for name in expression.values:
-            if name in frame.columns or name == expression.text:
-                columns.append(name)
-            elif name in scope and name not in _FUNCTIONS and np.size(scope[name]) != len(frame):
-                # Never one value per row, which would stand in for a misspelt column.
-                borrowed[name] = scope[name]
-            elif name not in _FUNCTIONS:
-                columns.append(name)
-    return list(dict.fromkeys(columns)), borrowed
 
 
-def _refuse_too_wide(terms: list[list[Expression]], data: pd.DataFrame) -> None:
-    levels = {name: len(values.cat.categories) for name, values in data.items() if values.dtype == "category"}
-    width = sum(math.prod(levels.get(name, 1) for factor in term for name in factor.values) for term in terms)
+def _parse(text: str, frame: pd.DataFrame) -> tuple[list[Term], list[Term], list[Expression]]:
+    """The terms, those that others are nested in, and their factors, all named in the user's words."""
+    stand_ins = StandIns()
+    try:
+        hidden = stand_ins.hide(text, frame.columns)
+        terms, parents = expand(text, hidden, stand_ins)
+        factors = dict.fromkeys(factor.expr for term in terms for factor in _variables(term))
+        expressions = [Expression.parse(factor, stand_ins) for factor in factors]
+    except (RecursionError, MemoryError):
+        raise too_deep() from None
+    except SyntaxError as error:
+        raise ModelError(f"Cannot read the formula {text!r}: {error.msg}.") from None
+    names = pd.Index(["Intercept", *(expression.text for expression in expressions)])
+    for name in names[names.duplicated()]:
+        raise DataError(
+            f"The column {name!r} has the name of a parameter or of another term. Rename it, or leave it out."
+        )
+
+    def named(term: Term) -> Term:
+        return Term(
+            Factor(stand_ins.show(factor.expr), eval_method="lookup") if factor.expr in factors else factor
+            for factor in term.factors
+        )
+
+    return list(map(named, terms)), list(map(named, parents)), expressions
+
+
+def _variables(term: Term) -> list[Factor]:
+    return [factor for factor in term.factors if factor.eval_method is not Factor.EvalMethod.LITERAL]
+
+
+def _has_levels(values: Any) -> bool:
+    """Whether a factor is a category, or stands for one by taking two values."""
+    if is_categorical(values):
+        return True
+    table = as_table(values)
+    return table.shape[1] == 1 and bool(((table == table.min()) | (table == table.max())).all())
+
+
+def _refuse_nesting_in_a_number(parents: list[Term], factors: Mapping[str, Any]) -> None:
+    for name in (factor.expr for term in parents for factor in term.factors):
+        if name in factors and not _has_levels(factors[name]) and not in_format_1():
+            raise ModelError(
+                f"Between terms, a / b means b within each level of a, but {name!r} is a number. For a ratio "
+                f"write I({name} / ...), for levels C({name}) / ..., and for a product {name} + {name}:..."
+            )
+
+
+def _refuse_too_wide(terms: list[Term], factors: Mapping[str, Any], rows: int) -> None:
+    codes = {name: pd.factorize(as_table(v)[:, 0])[0] for name, v in factors.items() if is_categorical(v)}
+    levels = {name: int(values.max()) + 1 for name, values in codes.items()}
+    widths = {name: levels.get(name) or as_table(values).shape[1] for name, values in factors.items()}
+    cells = width = 0
+    for term in terms:
+        names = [factor.expr for factor in _variables(term)]
+        crossed = [name for name in names if name in codes]
+        numeric = math.prod(widths[name] for name in names if name not in codes)
+        # formulaic tries every subset of a term's categories, even of those with one level.
+        cells += numeric * math.prod(max(levels[name], 2) for name in crossed)
+        if cells <= _MOST_CELLS and len(crossed) > 1:
+            width += numeric * len(pd.MultiIndex.from_arrays([codes[name] for name in crossed]).unique())
+        else:
+            width += numeric * math.prod(levels[name] for name in crossed)
     remedy = "Use fewer terms or rows."
     if levels:
         widest = max(levels, key=levels.__getitem__)
         remedy = f"Column {widest!r} has {levels[widest]:,} levels: merge some, or write (1 | {widest})."
-    size = 8 * width * len(data)
-    if width > _MOST_COLUMNS:
+    if (width > _MOST_COLUMNS and not in_format_1()) or cells > _MOST_CELLS:
         raise DataError(
-            f"The formula makes about {width:,} coefficients and a matrix of {size / 1e9:.2g} GB; "
-            f"the limit is {_MOST_COLUMNS:,} coefficients. {remedy}"
+            f"The formula makes about {cells:,} coefficients and a matrix of "
+            f"{8 * cells * rows / 1e9:.2g} GB; the limit is {_MOST_COLUMNS:,} coefficients. {remedy}"
         )
-    require_memory(
-        _COPIES_WHILE_FITTING * size, f"A design of {len(data):,} rows by {width:,} columns", remedy
-    )
+    size = 8 * rows * max(_COPIES_WHILE_FITTING * width, 3 * cells)
+    require_memory(size, f"A design of {rows:,} rows by {cells:,} columns", remedy)
 
 
-def _frame(columns: Mapping[Any, pd.Series], index: pd.Index) -> pd.DataFrame:
-    return pd.DataFrame({name: values.array for name, values in columns.items()}, index, copy=False)
-
-
-def _evaluate(
-    spec: formulaic.ModelSpec, data: pd.DataFrame, borrowed: Mapping[str, Any]
+def _encode(
+    spec: formulaic.ModelSpec, factors: Mapping[str, Any], index: pd.Index
 ) -> tuple[Floats, formulaic.ModelSpec]:
     try:
         with np.errstate(all="ignore"):
-            result = spec.get_model_matrix(data.reset_index(drop=True), context={**_FUNCTIONS, **borrowed})
+            result = spec.get_model_matrix(pd.DataFrame(index=pd.RangeIndex(len(index))), context=factors)
             matrix = np.asarray(result, dtype=float)
-    except DataError:
-        raise
     except (FormulaicError, TypeError, ValueError) as error:
         raise DataError(
             f"The terms {str(spec.formula)!r} cannot be computed from these rows. {error}"
@@ -163,24 +214,6 @@ def _evaluate(
         first = bad.any(axis=0).argmax()
         raise DataError(
             f"The term {result.model_spec.column_names[first]!r} is NaN or infinite in "
-            f"{describe_rows(data.index, bad[:, first])}. Change the transform, or drop the rows yourself."
+            f"{describe_rows(index, bad[:, first])}. Change the transform, or drop the rows yourself."
         )
     return matrix, result.model_spec
-
-
-def _strict_categories(data: Any, *args: Any, **kwargs: Any) -> Any:
-    """formulaic's `C`, which by itself treats an unlisted level as the reference."""
-    marked = C(data, *args, **kwargs)
-    encode = marked.__formulaic_metadata__.encoder
-
-    def encoder(values: Any, encoder_state: dict[str, Any], **settings: Any) -> Any:
-        known = kwargs.get("levels", encoder_state.get("categories"))
-        found = pd.Series(data)
-        if known is not None and len(unseen := found[~found.isin(known)]):
-            raise unseen_level(unseen.tolist()[0], str(found.name), pd.Index(known))
-        return encode(values, encoder_state=encoder_state, **settings)
-
-    return FactorValues(marked, encoder=encoder)
-
-
-_FUNCTIONS = {**TRANSFORMS, "C": _strict_categories, "abs": np.abs, "log1p": np.log1p, "sqrt": np.sqrt}

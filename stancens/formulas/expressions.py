@@ -1,95 +1,126 @@
 """The Python expressions inside a formula: the names they use, and whether they are safe to store."""
 
 import ast
+import builtins
 import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from formulaic.parser.types import Factor
-from formulaic.utils.code import sanitize_variable_names
+import numpy as np
 
-from ..errors import ModelError
+from ..censoring import check_depth
+from ..errors import DataError, ModelError, suggest
+from ..format_1 import in_format_1
+from .functions import FUNCTIONS, LISTED, no_such_function
+from .stand_ins import StandIns
 
-_STATEFUL = {"bs", "cc", "center", "cr", "cs", "poly", "Q", "scale", "standardize"}
-_NUMPY = "abs clip cos exp expm1 log log10 log1p log2 maximum minimum pi power sin sqrt square tan tanh where"
-_STORABLE_NAMES = {
-    *_STATEFUL,
-    *("C", "I", "abs", "exp", "exp2", "log", "log10", "log1p", "log2", "sqrt"),
-    *("Diff", "Helmert", "Poly", "Sum", "Treatment"),
-    *(f"contr.{name}" for name in ("SAS", "diff", "helmert", "poly", "sum", "treatment")),
-    *(f"np.{name}" for name in _NUMPY.split()),
-}
-_STORABLE_SYNTAX = (
+_LISTED_SYNTAX = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.Tuple, ast.keyword),
     *(ast.operator, ast.unaryop, ast.cmpop, ast.Load),
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Expression:
-    """One factor of a formula, parsed but never run."""
+    """One factor of a formula, parsed but not yet run.
+
+    Attributes:
+        text: As it is written in the names of coefficients.
+        hidden: With stand-ins for its columns and strings.
+        tree: The tree of that.
+    """
 
     text: str
+    hidden: str
     tree: ast.expr
-    aliases: Mapping[str, str]  # stand-ins for names in backticks
+    stand_ins: StandIns
 
     @classmethod
-    def of(cls, factor: Factor) -> "Expression":
-        if factor.eval_method is Factor.EvalMethod.LOOKUP:
-            return cls(factor.expr, ast.Name(factor.expr), {})
-        aliases: dict[str, str] = {}
-        code = sanitize_variable_names(factor.expr, {}, aliases, template="_quoted_{}")
-        return cls(factor.expr, ast.parse(code, mode="eval").body, aliases)
+    def parse(cls, hidden: str, stand_ins: StandIns) -> "Expression":
+        tree = ast.parse(hidden, mode="eval").body
+        check_depth(tree)
+        expression = cls(stand_ins.show(hidden), hidden, tree, stand_ins)
+        expression._refuse_caret()
+        return expression
 
-    @property
-    def functions(self) -> set[str]:
-        """The names that are called."""
-        return {call.func.id for call in self._calls() if isinstance(call.func, ast.Name)}
+    @cached_property
+    def columns(self) -> dict[ast.Name, str]:
+        """Each place where a column is read."""
+        known = self.stand_ins.columns
+        return {node: known[node.id] for node in self._nodes(ast.Name) if node.id in known}
 
-    @property
-    def values(self) -> list[str]:
-        """The names that are read: columns, or else constants and modules."""
-        called = [call.func for call in self._calls()]
-        return [name for node in ast.walk(self.tree) if node not in called and (name := self._name(node))]
+    @cached_property
+    def categories(self) -> set[ast.expr]:
+        """The places that `C(...)` marks as categorical."""
+        return {call.args[0] for call in self._nodes(ast.Call) if _name(call.func) == "C" and call.args}
 
-    @property
-    def categories(self) -> set[str]:
-        """The columns that `C(...)` marks as categorical."""
-        marked = (call.args[0] for call in self._calls() if ast.unparse(call.func) == "C" and call.args)
-        return {name for node in marked if (name := self._name(node))}
+    def borrowed(self, scope: Mapping[str, Any], rows: int, columns: list[str]) -> dict[str, Any]:
+        """The functions and constants that it takes from the caller. Any other unknown name is an error."""
+        called = {call.func for call in self._nodes(ast.Call)}
+        own = {node.arg for node in self._nodes(ast.arg)}
+        own |= {node.id for node in self._nodes(ast.Name) if isinstance(node.ctx, ast.Store)}
+        found: dict[str, Any] = {}
+        for node in self._nodes(ast.Name):
+            name: str = node.id
+            value: Any = scope.get(name)
+            if node in self.columns or name in self.stand_ins.strings or name in own:
+                continue
+            if name in FUNCTIONS:
+                # An imported `log` may be `math`'s, but a function that the caller wrote is meant.
+                if inspect.isfunction(value) and value.__module__ == scope.get("__name__"):
+                    found[name] = value
+            elif node in called and not callable(value):
+                if not hasattr(builtins, name):
+                    raise no_such_function(name, self.text)
+            # Never one value per row, which would stand in for a misspelt column.
+            elif name in scope and (callable(value) or np.size(value) != rows):
+                found[name] = value
+            elif name not in ("bool", "float", "int", "str"):
+                raise DataError(f"The data have no column {name!r}. {suggest(name, columns)}")
+        return found
 
-    def check_storable(self, columns: tuple[str, ...], node: ast.AST | None = None) -> None:
-        """Raise unless this is columns, literals, arithmetic and listed calls: text from a file must be."""
-        node = node or self.tree
-        if isinstance(node, ast.Name) and self._name(node) in columns:
-            return
-        if isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in _STORABLE_NAMES:
-            return
-        if not (self._is_listed_call(node) or isinstance(node, _STORABLE_SYNTAX)):
+    @cached_property
+    def unlisted(self) -> ast.AST | None:
+        """A part that is more than columns, literals, arithmetic and listed calls, if there is one."""
+        pending: list[ast.AST] = [self.tree]
+        while pending:
+            node = pending.pop()
+            if node in self.columns or _name(node) in LISTED or _name(node) in self.stand_ins.strings:
+                continue
+            is_listed_call = isinstance(node, ast.Call) and _name(node.func) in LISTED
+            if not (is_listed_call or isinstance(node, _LISTED_SYNTAX)):
+                return node
+            pending += ast.iter_child_nodes(node)
+        return None
+
+    def check_storable(self) -> None:
+        """Raise unless it is safe to run when it comes from a file."""
+        if self.unlisted is not None:
             raise ModelError(
                 f"The term {self.text!r} cannot be in a saved fit, because loading "
-                f"{ast.unparse(node)!r} would run code. Compute it as a column, and fit again."
+                f"{self.stand_ins.show(ast.unparse(self.unlisted))!r} would run code. "
+                "Compute it as a column, and fit again."
             )
-        for child in ast.iter_child_nodes(node):
-            self.check_storable(columns, child)
 
-    def _is_listed_call(self, node: ast.AST) -> bool:
-        if not isinstance(node, ast.Call) or ast.unparse(node.func) not in _STORABLE_NAMES:
-            return False
-        # formulaic pastes the text of a stateful call into code, between double quotes.
-        return ast.unparse(node.func) not in _STATEFUL or not set(ast.unparse(node)) & set('"\\')
+    def _refuse_caret(self) -> None:
+        for node in self._nodes(ast.BinOp):
+            if isinstance(node.op, ast.BitXor) and isinstance(node.right, ast.Constant) and not in_format_1():
+                raise ModelError(f"In {self.text!r}, ^ is not a power. Write {self.text.replace('^', '**')}.")
 
-    def _calls(self) -> Iterator[ast.Call]:
-        return (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+    def _nodes(self, kind: Any) -> Iterator[Any]:
+        return (node for node in ast.walk(self.tree) if isinstance(node, kind))
 
-    def _name(self, node: ast.AST) -> str | None:
-        match node:
-            case ast.Name(id=name):
-                return self.aliases.get(name, name)
-            case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
-                return name
-        return None
+
+def _name(node: ast.AST) -> str:
+    """Such as `log` or `np.log`; empty for anything else."""
+    match node:
+        case ast.Name(id=name):
+            return name
+        case ast.Attribute(value=ast.Name(id=module), attr=name):
+            return f"{module}.{name}"
+    return ""
 
 
 def callers_names() -> dict[str, Any]:

@@ -5,27 +5,37 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from ..censoring import LeftSide
+from ..censoring import LeftSide, check_length
 from ..errors import ModelError
 
 _QUOTED = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
-_TOKEN = re.compile(f"{_QUOTED}|.", re.DOTALL)
+_MOST_NESTED = 30
 
 
 def split_outside_brackets(text: str, separators: str) -> list[tuple[str, str]]:
     """The pieces between separators that are in no bracket or quote, each with the separator before it."""
-    pieces, depth = [("", "")], 0
-    for token in _TOKEN.findall(text):
-        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+    check_length(text)
+    pieces, separator, start, depth = [], "", 0, 0
+    for token in re.finditer(rf"{_QUOTED}|[][(){{}}{re.escape(separators)}]", text, re.DOTALL):
+        depth += (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}"))
         if depth < 0:
             break
-        if depth == 0 and token in tuple(separators):
-            pieces.append((token, ""))
-        else:
-            pieces[-1] = (pieces[-1][0], pieces[-1][1] + token)
+        if depth > _MOST_NESTED:
+            raise ModelError(f"The formula's brackets are nested more than {_MOST_NESTED} deep, the limit.")
+        if depth == 0 and token[0] in tuple(separators):
+            pieces.append((separator, text[start : token.start()].strip()))
+            separator, start = token[0], token.end()
     if depth:
         raise ModelError(f"The brackets in {text!r} do not match.")
-    return [(separator, piece.strip()) for separator, piece in pieces]
+    return [*pieces, (separator, text[start:].strip())]
+
+
+def split_terms(text: str) -> list[tuple[str, str]]:
+    """The parts of a sum, each with its sign."""
+    pieces = split_outside_brackets(text, "+-")
+    if sum(sign == "-" and not term for sign, term in pieces) > _MOST_NESTED:
+        raise ModelError(f"The formula has more than {_MOST_NESTED} minus signs with no term, the limit.")
+    return pieces
 
 
 def split_formula(formula: str) -> tuple[LeftSide, str]:
@@ -52,25 +62,22 @@ def read_call(term: str, function: str, **defaults: Any) -> tuple[list[str], dic
                 )
             try:
                 options[option[1]] = ast.literal_eval(option[2])
-            except (SyntaxError, ValueError):
+            except (SyntaxError, ValueError, RecursionError, MemoryError):
                 raise ModelError(f"In {term!r}, write {option[1]}= out in numbers.") from None
         elif argument:
             arguments.append(argument)
     return arguments, options
 
 
-def quote_columns(text: str, columns: Collection[object]) -> str:
-    """Protect the names that formulaic would misread: R's `ph.ecog` inside a call, and `0` and `1`."""
-
-    def quoted(match: re.Match[str]) -> str:
-        if match[0] in ("`0`", "`1`"):  # even in backticks, these would be the intercept
-            return f"Q('{match[0][1]}')"
-        return f"`{match[0]}`" if match["dotted"] and match[0] in columns else match[0]
-
-    return re.sub(rf"{_QUOTED}|(?P<dotted>(?<![\w.])[^\W\d]\w*(?:\.\w*)+)", quoted, text)
+def column_name(text: str) -> str:
+    """The column that a word, a name in backticks or `Q("name")` stands for."""
+    if quoted := re.fullmatch(rf"Q\(\s*(?!`)({_QUOTED})\s*\)", text):
+        return str(ast.literal_eval(quoted[1]))
+    return text.strip("`")
 
 
 def expand_dot(text: str, columns: Collection[str]) -> str:
     """Write out each `.` that stands alone as the sum of `columns`."""
-    total = f"({' + '.join(f'`{name}`' for name in columns) or '1'})"
+    names = (f"`{name}`" if name and "`" not in name else f"Q({name!r})" for name in columns)
+    total = f"({' + '.join(names) or '1'})"
     return re.sub(rf"{_QUOTED}|(?<![\w.)\]`])\.(?![\w.])", lambda m: total if m[0] == "." else m[0], text)

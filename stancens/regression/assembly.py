@@ -48,6 +48,8 @@ class Assembly:
         parametric = spec.family
         if isinstance(family, QuantileFamily):
             kind, parametric = QuantileProgram, family.stand_in
-        scale = OutcomeScale.of(response.observed, parametric, terms["mu"].fitted_offset)
+        scale = OutcomeScale.of(
+            response.observed, parametric, terms["mu"].fitted_offset, data[list(predictors)]
+        )
         parameters = Parameters.build(family, terms, scale, spec.priors)
         return cls(spec, data, predictors, response, scale, kind(family, parameters, spec.truncated))

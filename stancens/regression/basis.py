@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, blocks
+from ..arrays import Floats
 from ..errors import DataError
+from ..formulas.empty_cells import triangular_factor
 
 # A column is dependent when this small a share of it is left by the columns before it.
 _DEPENDENT = 1e-7
@@ -48,7 +48,7 @@ class Basis:
                 means[1:] = shares @ design[:, 1:]
                 uncentre[0] -= means
             centred = design - means
-            triangle = _triangle(centred, shares)
+            triangle = triangular_factor(centred, np.sqrt(shares))
             if (dependent := _first_dependent(triangle, means)) is None:
                 break
         else:
@@ -62,14 +62,6 @@ class Basis:
         if names[0] == "Intercept":
             shift[1:] = 0
         return cls(centred @ (scale * inverse), scale, centred @ shift, shift, scale * inverse, uncentre)
-
-
-def _triangle(centred: Floats, shares: Floats) -> Floats:
-    width = centred.shape[1]
-    triangle: Any = np.zeros((width, width))
-    for rows in blocks(len(centred), width, cells=max(100_000, 10 * width**2)):
-        triangle = np.linalg.qr(np.vstack([triangle, centred[rows] * np.sqrt(shares[rows, None])]), mode="r")
-    return triangle * np.where(np.diag(triangle) < 0, -1, 1)[:, None]
 
 
 def _first_dependent(triangle: Floats, means: Floats) -> int | None:
@@ -90,5 +82,6 @@ def _collinear(triangle: Floats, j: int, names: Sequence[str], rows: int) -> Dat
         )
     return DataError(
         f"The term {names[j]!r} is collinear with {', '.join(others)}: the data cannot tell their "
-        "coefficients apart. Remove one of them."
+        "coefficients apart. Remove one of the terms that make them. For categories that lie within "
+        "others, keep the inner ones alone, or write outer / inner."
     )

@@ -1,11 +1,11 @@
-"""Warnings for parameters that only their priors hold."""
+"""Parameters that the data do not hold: left to their priors, or driven to a spread of zero."""
 
 import numpy as np
 
 from ..arrays import Floats, Mask
-from ..censoring import LEFT, RIGHT, Observed, describe_rows
+from ..censoring import EXACT, LEFT, RIGHT, Observed, describe_rows
 from ..codegen.rows import encode
-from ..errors import DataWarning, warn
+from ..errors import DataError, DataWarning, warn
 from ..families import Family
 from .parameters import Parameters
 from .predictor import Predictor
@@ -39,6 +39,58 @@ def warn_if_unidentified(
             f"predictors explain. {_REMEDY}",
             DataWarning,
         )
+
+
+def refuse_if_no_spread(family: Family, parameters: Parameters, observed: Observed) -> None:
+    """Where the terms fit every row perfectly, the likelihood grows without end as the spread shrinks."""
+    if not (family.has_sigma or family.shape):
+        return
+    location, *others = parameters.predictors
+    bounds = family.linear([observed.outcome.lower, observed.outcome.upper]) - location.terms.fitted_offset
+    subsets = [observed.counted]
+    for matrix in (part.terms.fixed.fitted for part in others if part.parameter == "sigma"):
+        _, levels = np.unique(matrix @ np.sqrt(2 + np.arange(matrix.shape[1])), return_inverse=True)
+        if levels.max() < matrix.shape[1]:  # each level has a sigma of its own
+            subsets = [observed.counted & (levels == level) for level in range(levels.max() + 1)]
+    for rows in subsets:
+        exact = rows & (observed.outcome.code == EXACT)
+        if _fits_perfectly(
+            location.basis.matrix / location.basis.scale, bounds, exact, rows, observed.weights
+        ):
+            raise DataError(
+                f"The exact values of {observed.name!r} ({describe_rows(observed.index, exact)}) have no "
+                "spread: they are all the same, or the predictors give them exactly. If they were rounded, "
+                "or only seen at visits, give them as interval(lower, upper). Otherwise check that the "
+                "outcome is the right column, and is not among the predictors."
+            )
+
+
+def _fits_perfectly(matrix: Floats, bounds: Floats, exact: Mask, rows: Mask, weights: Floats) -> bool:
+    """Whether one plane passes through the exact values, though it need not, and through the other sets."""
+    if not exact.any():
+        return False
+    values = bounds[0, exact]
+    slack = 1e-13 * (np.abs(values).max() or 1)
+    # A few rows settle it for nearly every table.
+    for some in (np.linspace(0, len(values) - 1, 2 * matrix.shape[1] + 8).astype(int), slice(None)):
+        own = matrix[np.flatnonzero(exact)[some]]
+        plane, _, rank, _ = np.linalg.lstsq(own, values[some], rcond=1e-9)
+        if np.abs(values[some] - own @ plane).max() > slack:
+            return False
+    if weights[exact].sum() < rank + 1 - 1e-9:
+        return False
+    others = matrix[rows & ~exact]
+    lower, upper = bounds[:, rows & ~exact] - others @ plane
+    if (passes := bool(((lower <= slack) & (upper >= -slack)).all())) or rank == len(plane):
+        return passes
+    from scipy.optimize import linprog
+
+    # The exact rows leave the plane free to tilt.
+    free = others @ np.linalg.eigh(own.T @ own)[1][:, : len(plane) - rank]
+    sides, room = np.vstack([-free, free]), np.append(-lower, upper) + slack
+    finite = np.isfinite(room)
+    room = room[finite] / np.abs(room[finite]).max()
+    return bool(linprog(np.zeros(free.shape[1]), sides[finite], room, bounds=(None, None)).success)
 
 
 def _free_direction(matrix: Floats, side: Floats) -> Floats | None:

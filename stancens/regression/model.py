@@ -10,7 +10,7 @@ import pandas as pd
 
 from .. import families
 from ..arrays import Floats
-from ..censoring import Censoring, as_frame
+from ..censoring import Censoring, as_frame, spelt_as
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws, Posterior
 from ..engine.runner import open_runner
@@ -25,9 +25,9 @@ from .display import as_text
 from .effects import GroupEffect
 from .fitting import networks
 from .fitting.infer import infer, trained
-from .identification import warn_if_unidentified
+from .identification import refuse_if_no_spread, warn_if_unidentified
 from .simulation import one_draw, prior_draws
-from .spec import Spec
+from .spec import Spec, chosen_family
 
 
 class Regression:
@@ -40,6 +40,7 @@ class Regression:
         data: A data frame.
         family: `"normal"` (Tobit), `"logistic"`, `"student_t"`, `"lognormal"`, `"weibull"`, `"loglogistic"`,
             `"exponential"`, `"gamma"`, `"gengamma"`, or an object: `StudentT(nu=4)`, `Quantile(0.5)`.
+            The default is `"normal"`, but a `survival` outcome has no default.
         sigma: The terms of log sigma.
         cure: For a family of times: `"1"` for a share that never has the event, or the terms of its logit.
         truncation: The window outside which a row would not be in the data: two columns, numbers or None.
@@ -59,7 +60,7 @@ class Regression:
         self,
         formula: str,
         data: pd.DataFrame,
-        family: str | families.Family = "normal",
+        family: str | families.Family | None = None,
         *,
         sigma: str = "1",
         cure: str | None = None,
@@ -67,8 +68,9 @@ class Regression:
         weights: str | None = None,
         priors: PriorChoice = None,
     ) -> None:
-        spec = Spec(formula, families.family(family), sigma, cure, truncation, weights, priors)
-        self._adopt(Assembly.of(spec, as_frame(data), callers_names()))
+        spec = Spec(formula, chosen_family(formula, family), sigma, cure, truncation, weights, priors)
+        frame = spelt_as(as_frame(data), f"{formula} {sigma} {cure} {truncation} {weights}")
+        self._adopt(Assembly.of(spec, frame, callers_names()))
         warn_if_unidentified(self.family, self._parameters, self._observed, self._parts.scale)
 
     def _adopt(self, parts: Assembly) -> None:
@@ -114,6 +116,7 @@ class Regression:
             **options: `seed`, `chains`, `draws`, `progress` and the other `FitOptions`.
         """
         read, model = FitOptions.read(method=method, **options), self
+        refuse_if_no_spread(self.family, self._parameters, self._observed)
         if (parts := trained(self._parts, read)) is not self._parts:
             model = copy(self)  # the fit's own copy keeps the networks' weights
             model._adopt(parts)

@@ -11,7 +11,7 @@ from ..arrays import Floats, spans
 from ..engine.posterior import Draws
 from ..errors import DataError, ModelError, no_such_parameter
 from ..families import Family
-from ..priors import LKJ, Beta, HalfStudentT, Prior, PriorChoice, read_priors
+from ..priors import LKJ, Beta, HalfStudentT, LogNormal, Normal, Prior, PriorChoice, read_priors
 from .basis import Basis
 from .component import Component
 from .effects import Effect
@@ -36,7 +36,7 @@ class Parameters:
     def build(
         cls, family: Family, terms: Mapping[str, Terms], scale: OutcomeScale, priors: PriorChoice
     ) -> "Parameters":
-        plain = cls(tuple(_component(name, family, terms.get(name), scale) for name in family.parameters), {})
+        plain = cls(tuple(_component(name, family, terms, scale) for name in family.parameters), {})
         for name, count in Counter([*plain.names, *plain.pooled_names]).items():
             if count > 1:
                 raise DataError(
@@ -136,20 +136,34 @@ class Parameters:
         return np.concatenate([convert(part, piece) for part, piece in self.split(array)], axis=-1)
 
 
-def _component(parameter: str, family: Family, terms: Terms | None, scale: OutcomeScale) -> Component:
-    def predictor(terms: Terms, link: Link, centre: float, spread: float) -> Predictor:
-        basis = Basis.of(terms.fixed.fitted, terms.fixed.names, scale.weights, centre, spread)
-        return Predictor(parameter, link, terms, basis, scale.weights)
+def _component(parameter: str, family: Family, terms: Mapping[str, Terms], scale: OutcomeScale) -> Component:
+    def predictor(link: Link, centre: float, spread: float, intercept: Prior | None = None) -> Predictor:
+        fixed = terms[parameter].fixed
+        basis = Basis.of(fixed.fitted, fixed.names, scale.weights, centre, spread)
+        return Predictor(parameter, link, terms[parameter], basis, scale, intercept)
 
-    match parameter, terms:
-        case "mu", Terms():
-            return predictor(terms, IDENTITY, scale.centre, scale.spread)
+    # Under heavy truncation each coefficient has room that grows as sigma squared, which would pull the
+    # posterior to the far end of their priors. So the tail of the prior of sigma falls as fast.
+    count = len(terms["mu"].fixed.names)
+    match parameter, terms.get(parameter):
+        case "mu", _:
+            return predictor(IDENTITY, scale.centre, scale.spread)
         case "sigma", Terms():
-            return predictor(terms, LOG, np.log(scale.spread), _LINKED_SPREAD)
+            held = Normal(float(np.log(scale.sigma)), 0.85 / (count + 1) ** 0.5)
+            return predictor(
+                LOG, np.log(scale.sigma), _LINKED_SPREAD, held if scale.heavily_truncated else None
+            )
+        case "sigma", None if scale.heavily_truncated:
+            return Scalar(
+                parameter, LOG, HalfStudentT(2 * count + 1, 2 * scale.sigma / (2 * count + 1) ** 0.5)
+            )
+        case "sigma", None if scale.mostly_censored:
+            # A prior that is flat in sigma, not in its logarithm, overstates it when events are few.
+            return Scalar(parameter, LOG, LogNormal(float(np.log(scale.sigma / 2)), 1.25))
         case "sigma", None:
-            return Scalar(parameter, LOG, HalfStudentT(3, 2.5 * scale.spread))
+            return Scalar(parameter, LOG, HalfStudentT(3, 2.5 * scale.sigma))
         case "cure", Terms():
-            return predictor(terms, LOGIT, 0.0, _LINKED_SPREAD)
+            return predictor(LOGIT, 0.0, _LINKED_SPREAD)
         case "cure", None:
             return Scalar(parameter, LOGIT, Beta(1, 1))
     assert family.shape is not None

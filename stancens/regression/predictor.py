@@ -17,6 +17,7 @@ from .component import Component, RowValues
 from .differences import row_derivatives
 from .effects import Effect, Setting
 from .links import Link
+from .scale import OutcomeScale
 from .terms import Terms
 
 # Default prior sds, in units of the outcome's spread.
@@ -31,7 +32,8 @@ class Predictor(Component):
     link: Link
     terms: Terms
     basis: Basis
-    weights: Floats
+    scale: OutcomeScale
+    intercept_prior: Prior | None = None  # in place of the usual default
     given: Mapping[str, Prior] = field(default_factory=dict)
 
     @property
@@ -45,7 +47,8 @@ class Predictor(Component):
     @cached_property
     def effects(self) -> tuple[Effect, ...]:
         keys = (f"{self.stan_name}_{effect.stan_label}{i}" for i, effect in enumerate(self.terms.effects, 1))
-        settings = (Setting(key, self._prefix, self.basis.scale, self.weights, self.given) for key in keys)
+        shared = Setting("", self._prefix, self.basis.scale, self.scale.weights, self.scale.effective_rows)
+        settings = (replace(shared, key=key, given=self.given) for key in keys)
         return tuple(replace(e, setting=s) for e, s in zip(self.terms.effects, settings, strict=True))
 
     @cached_property
@@ -69,7 +72,10 @@ class Predictor(Component):
         if self.terms.fixed.names[0] == "Intercept":
             sds[0] *= _INTERCEPT_SD / _SLOPE_SD
         defaults = zip(names, self.basis.shift.tolist(), sds.tolist(), strict=True)
-        return {name: self.given.get(name) or Normal(mean, sd) for name, mean, sd in defaults}
+        priors: dict[str, Prior] = {name: Normal(mean, sd) for name, mean, sd in defaults}
+        if self.intercept_prior and self.terms.fixed.names[0] == "Intercept":
+            priors[names[0]] = self.intercept_prior
+        return {name: self.given.get(name, prior) for name, prior in priors.items()}
 
     def with_priors(self, given: Mapping[str, Prior]) -> "Predictor":
         return replace(self, given=given)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import ModelError
-from ..families import Family, family_from_dict
+from ..families import FAMILIES, Family, family, family_from_dict
 from ..families.cure import Cured
 from ..families.quantile import QuantileFamily
+from ..formulas import split_formula
 from ..priors import Prior, PriorChoice, prior_from_dict
 
 _NOT_FOR_QUANTILES = {
@@ -17,6 +18,16 @@ _NOT_FOR_QUANTILES = {
     "cure": "a cured share is part of a distribution, and it assumes none",
     "truncation": "the share of values outside the window is unknown without a distribution",
 }
+
+
+def chosen_family(formula: str, given: str | Family | None) -> Family:
+    if given is None and split_formula(formula)[0].form == "survival":
+        of_times = ", ".join(repr(name) for name, known in FAMILIES.items() if known.positive)
+        raise ModelError(
+            f"A survival outcome needs family=, since the default, 'normal', allows negative times. "
+            f"Choose from {of_times}."
+        )
+    return family("normal" if given is None else given)
 
 
 @dataclass(frozen=True, eq=False)

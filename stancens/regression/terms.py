@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..errors import DataError, ModelError
-from ..formulas import Design, expand_dot, read_call, split_outside_brackets
+from ..formulas import Design, column_name, expand_dot, read_call, split_terms
 from .effects import KINDS, Effect, GroupEffect
 
 
@@ -28,9 +28,8 @@ class Terms:
     ) -> "Terms":
         """Read a sum of terms, in which `.` stands for `other_columns`."""
         fixed_text, offsets, pooled = "", [], []
-        for sign, term in split_outside_brackets(
-            expand_dot(text.strip().removeprefix("~"), other_columns), "+-"
-        ):
+        of_outcome = set(frame.columns) - set(other_columns)
+        for sign, term in split_terms(expand_dot(text.strip().removeprefix("~"), other_columns)):
             if call := read_call(term, "offset"):
                 offsets.append(_offset(f"{sign}({', '.join(call[0])})", frame, scope))
             elif kind := next((kind for kind in KINDS if kind.fixed_part(term) is not None), None):
@@ -38,9 +37,9 @@ class Terms:
                     raise ModelError(f"The term {term!r} can only be added.")
                 pooled.append((kind, term))
                 fixed_text += f" + {kind.fixed_part(term)}" if kind.fixed_part(term) else ""
-            else:
+            elif not (sign == "-" and column_name(term) in of_outcome):  # `.` never held those
                 fixed_text += f" {sign} {term}"
-        fixed = Design.build(fixed_text.strip() or "1", frame, scope)
+        fixed = Design.build(fixed_text.strip() or "1", frame, scope).without_empty_cells()
         if not fixed.names:
             raise ModelError(
                 f"The formula {text!r} has no ordinary coefficient. Keep at least the intercept."

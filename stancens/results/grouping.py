@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..censoring import column, refuse_rows
+from ..censoring import as_cells, canonical, column, refuse_rows
 from ..errors import DataError
 
 Labels: TypeAlias = str | Sequence[object] | pd.Series
@@ -34,5 +34,20 @@ def row_labels(data: pd.DataFrame, by: Labels, fitted: bool = True) -> pd.Series
         labels = pd.Series(by)
     else:
         raise DataError(f"by= must be a column's name, or one label for each of the {len(data):,} rows.")
+    labels = _tidied(labels)
     refuse_rows(data.index, labels.isna(), "by= is missing", "Give every row a label.")
     return labels.reset_index(drop=True)
+
+
+def _tidied(labels: pd.Series) -> pd.Series:
+    """Text is matched as a formula matches it, without surrounding spaces and in one Unicode form."""
+    if labels.dtype.kind not in "OSU":
+        return labels
+    declared = isinstance(labels.dtype, pd.CategoricalDtype)
+    codes, found = pd.factorize(labels, sort=declared)
+    tidy = [canonical(cell.strip()) or None if isinstance(cell, str) else cell for cell in as_cells(found)]
+    if tidy == found.tolist():
+        return labels
+    values = pd.Series([*tidy, None], name=labels.name).iloc[codes]
+    order = pd.Index(tidy).dropna().unique()
+    return values.astype(pd.CategoricalDtype(order)) if declared else values

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Integers, Mask, blocks
-from ..censoring import Observed, as_frame, describe_rows
+from ..censoring import Observed, describe_rows
 from ..engine.posterior import Draws
 from ..families import Family
 from ..memory import require_memory
 from ..parallel import BLOCK_CELLS, in_parallel
-from .model import Model, RowParameters, check_groups
+from .model import Model, RowParameters, check_groups, new_rows
 
 Result = TypeVar("Result")
 
@@ -56,7 +56,7 @@ def likelihoods(
 ) -> list[Pointwise]:
     """One for each response, on the fitted rows or on new rows that hold the outcome."""
     check_groups(groups)
-    data = None if data is None else as_frame(data)
+    data = new_rows(model, data)
     parts = []
     for number, response in enumerate(model.responses):
         observed = (response if data is None else response.of_rows(data)).observed

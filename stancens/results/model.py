@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import pandas as pd
 
 from ..arrays import Floats, Rows
-from ..censoring import LeftSide, Observed, describe_truncation, read_observed
+from ..censoring import LeftSide, Observed, as_frame, describe_truncation, read_observed, spelt_as
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws, Posterior
 from ..errors import ModelError, suggest
@@ -105,6 +105,11 @@ class Model(Protocol):
 
     def to_dict(self) -> Mapping[str, Any]:
         """What, beside `data`, the class's `from_dict(stored, data, trust)` needs. Fit for JSON."""
+
+
+def new_rows(model: Model, data: Any) -> pd.DataFrame | None:
+    """A user's table for a question, or None for the fitted rows."""
+    return None if data is None else spelt_as(as_frame(data), model.data.columns)
 
 
 def has_networks(model: Model) -> bool:

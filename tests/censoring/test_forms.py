@@ -35,8 +35,8 @@ def test_an_empty_nondetect_takes_its_limit():
     assert bounds(outcome) == [(-inf, 2), (3, 3), (-inf, inf)]
 
 
-def test_a_missing_time_is_a_missing_row():
-    assert_array_equal(sc.survival([nan, nan, nan, 1], [1, 0, None, 0]).code, [2, 2, 2, 1])
+def test_a_row_with_neither_time_nor_status_is_missing():
+    assert_array_equal(sc.survival([nan, 1], [None, 0]).code, [2, 1])
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -58,7 +58,8 @@ def test_equivalent_forms_agree_and_negation_swaps_the_sides(seed):
         sc.reported(text),
     ):
         assert bounds(outcome) == bounds(expected)
-    for outcome in (sc.limits(-truth, right=-floor), sc.survival(-y, ~below), sc.censored(-y, 1 * below)):
+    event = np.where(np.isnan(y), nan, ~below)
+    for outcome in (sc.limits(-truth, right=-floor), sc.survival(-y, event), sc.censored(-y, 1 * below)):
         assert bounds(outcome) == bounds(sc.Censored(-expected.upper, -expected.lower))
 
 

@@ -103,7 +103,7 @@ def test_dates_subtract_to_days(convert):
         ("survival(y, state > 'a')", "== and !="),
         ("reported(y, decimal=y)", "in quotes"),
         ("print(y)", "not a way of recording"),
-        ("y + len(y)", "listed call"),
+        ("y + len(y)", "use one of log"),
         ("y.mean()", "not a way of recording"),
         ("log(y).real", "cannot hold"),
         ("y[0]", "cannot hold"),
@@ -114,7 +114,7 @@ def test_dates_subtract_to_days(convert):
         ("(y := 1)", "cannot hold"),
         *[
             pytest.param("-" * depth + "y", "deeply|Cannot read", id=f"deep-{depth}")
-            for depth in (60, 400, 9000)
+            for depth in (210, 400, 9000)
         ],
         pytest.param(f"limits({'-' * 400}y, floor=1)", "deeply|Cannot read", id="deep-and-wrong"),
     ],

@@ -178,7 +178,6 @@ def test_printing_shows_the_rows_and_priors():
         "I([v for v in x])",
         "I((lambda: x)())",
         "x + offset(eval('x'))",
-        """scale(x, center='"+str(1)+"')""",
         "s(open(x))",
     ],
 )
@@ -186,3 +185,10 @@ def test_a_stored_formula_runs_no_code(terms):
     stored = sc.Regression(TOBIT + "x", tobit()).to_dict() | {"formula": TOBIT + terms}
     with pytest.raises(sc.ModelError, match="would run code"):
         sc.Regression.from_dict(stored, tobit())
+
+
+def test_text_in_a_stored_formula_stays_text():
+    formula = TOBIT + """x + scale(arm == '"+str(1/0)+"', scale=False, center=-1):z"""
+    stored = sc.Regression(TOBIT + "x", tobit()).to_dict() | {"formula": formula}
+    found = sc.Regression.from_dict(stored, tobit()).stan_data["mu_X"]
+    np.testing.assert_allclose(found, sc.Regression(TOBIT + "x + z", tobit()).stan_data["mu_X"], atol=1e-9)

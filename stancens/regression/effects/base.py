@@ -28,6 +28,7 @@ class Setting:
         prefix: Goes before its parameters' names, such as `log_sigma:`.
         spread: The scale of the linear predictor, which default priors follow.
         weights: The rows' weights; 0 for a row that tells nothing.
+        effective_rows: Their sum, or less if nearly all rows are censored.
         given: The user's priors.
     """
 
@@ -35,6 +36,7 @@ class Setting:
     prefix: str = ""
     spread: float = 1.0
     weights: Floats = field(default_factory=lambda: np.ones(0))
+    effective_rows: float = 1.0
     given: Mapping[str, Prior] = field(default_factory=dict)
 
     @property

@@ -13,7 +13,7 @@ from ...arrays import Floats, Rows
 from ...codegen.program import Fragment, library
 from ...engine.posterior import Draws
 from ...errors import DataError, ModelError
-from ...formulas import Design, read_call, split_outside_brackets
+from ...formulas import Design, column_name, read_call, split_outside_brackets
 from ...priors import LKJ, HalfNormal, Prior
 from ..basis import Basis
 from ..component import RowValues
@@ -44,7 +44,7 @@ class GroupEffect(Effect):
         columns = range(len(design.names))
         effects, names = [], []
         for _, factor in split_outside_brackets(by, "/"):
-            names += [name.strip("`") for _, name in split_outside_brackets(factor, ":")]
+            names += [column_name(name) for _, name in split_outside_brackets(factor, ":")]
             grouping = Grouping.of(names, frame)
             if len(grouping.known) < 2:
                 raise DataError(

@@ -9,7 +9,7 @@ import pandas as pd
 from ...arrays import Integers
 from ...censoring import column, describe_rows
 from ...errors import DataError
-from ...formulas.columns import clean_predictor, level_codes, spelling
+from ...formulas.columns import level_codes, read_predictor, spelling
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Grouping:
 
     @classmethod
     def of(cls, names: list[str], frame: pd.DataFrame) -> "Grouping":
-        cleaned = {name: clean_predictor(column(frame, name), name, categorical=True).cat for name in names}
+        cleaned = {name: read_predictor(column(frame, name), name, categorical=True).cat for name in names}
         known, fitted = np.unique([values.codes for values in cleaned.values()], axis=1, return_inverse=True)
         levels = {name: values.categories for name, values in cleaned.items()}
         return cls(levels, pd.MultiIndex.from_arrays(known), fitted.ravel())

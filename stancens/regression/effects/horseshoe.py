@@ -41,7 +41,7 @@ class Horseshoe(Effect):
         cls, term: str, frame: pd.DataFrame, fixed: Design, scope: Mapping[str, Any] | None
     ) -> list[Self]:
         arguments, options = read_call(term, "horseshoe", expected=None) or ([], {})
-        design = Design.build(" + ".join(arguments), frame, scope)
+        design = Design.build(" + ".join(arguments), frame, scope).without_empty_cells(shrunk=True)
         kept = tuple(k for k, name in enumerate(design.names) if name not in ("Intercept", *fixed.names))
         if not kept:
             raise ModelError(f"{term!r} has no term that is not already outside it.")
@@ -64,7 +64,7 @@ class Horseshoe(Effect):
 
     def default_priors(self) -> dict[str, Prior]:
         odds = self.expected / (len(self.kept) - self.expected)
-        scale = odds * self.setting.spread / np.sqrt(max(self.setting.weights.sum(), 1))
+        scale = odds * self.setting.spread / np.sqrt(self.setting.effective_rows)
         slab = Normal(0, float(_SLAB * self.setting.spread))
         return {self.scale_names[0]: HalfStudentT(3, float(scale)), self._slab_name: slab}
 

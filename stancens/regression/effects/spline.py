@@ -11,6 +11,7 @@ import pandas as pd
 from ...arrays import Floats
 from ...errors import DataError, ModelError
 from ...formulas import Design, read_call
+from ...formulas.functions import LARGEST_BASIS
 from ...priors import HalfStudentT, Prior
 from .base import Effect
 
@@ -43,6 +44,8 @@ class Spline(Effect):
             raise DataError(
                 f"{term} needs one numeric column with at least {_FEWEST_KNOTS} different values."
             )
+        if min(options["k"], len(np.unique(design.fitted))) > LARGEST_BASIS:
+            raise ModelError(f"In {term!r}, k is past the limit of {LARGEST_BASIS:,} knots. Use fewer.")
         return [cls(design, options["k"])]
 
     def default_priors(self) -> dict[str, Prior]:

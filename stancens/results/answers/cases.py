@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Integers, Rows, blocks
-from ...censoring import as_frame, check_weights, per_row, refuse_rows
+from ...censoring import check_weights, per_row, refuse_rows
 from ...censoring.expressions import evaluate_numbers
 from ...engine.posterior import Draws
 from ...errors import DataError, ModelError, suggest
 from ...families import Family
 from ...parallel import BLOCK_CELLS
 from ..grouping import kept_column, row_labels
-from ..model import Model, Response, RowParameters, check_groups
+from ..model import Model, Response, RowParameters, check_groups, new_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Cases:
     ) -> "Cases":
         """From what a user passed."""
         check_groups(groups)
-        return cls(model, draws, None if data is None else as_frame(data), _position(model, outcome), groups)
+        return cls(model, draws, new_rows(model, data), _position(model, outcome), groups)
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -135,6 +135,8 @@ class Cases:
         keys = [
             self.frame[name] for name in self.model.data if name in self.frame and name not in of_outcomes
         ]
+        if self.data is None:  # a term such as a running total can tell apart rows with the same predictors
+            keys += [v[0] for v in self.thinned(1).parameters(slice(None)).values() if np.size(v) > 1]
         codes = np.zeros(len(self.frame), dtype=int)
         for key in [*keys, *(values for values in inputs if values.ndim)]:
             own, distinct = pd.factorize(key, use_na_sentinel=False)

@@ -9,6 +9,7 @@ import pandas as pd
 from ...arrays import Floats
 from ...censoring import column
 from ...errors import DataError
+from ...formulas import EmptyCellError
 from ...formulas.columns import clean_like, clean_predictor
 from .cases import Cases
 
@@ -46,6 +47,8 @@ class Covariate:
             step = _step(x, fitted.to_numpy())
             try:
                 full, half = (_changes(cases, cases.with_column(name, x + s)) for s in (step, step / 2))
+            except EmptyCellError:
+                raise
             except DataError:  # C(x): numbers that stand for categories
                 return cls._with_levels(cases, name, values, levels)
             moves = frozenset(key for key in full if full[key].any())
@@ -92,6 +95,11 @@ def typical_row(cases: Cases) -> pd.DataFrame:
         counts = pd.Series(cases.weights).groupby(values, observed=True, sort=is_number).sum()
         if len(counts):
             row[name] = [(counts.cumsum() >= counts.sum() / 2 if is_number else counts).idxmax()]
+    try:
+        replace(cases.thinned(1), data=row).parameters  # noqa: B018
+    except EmptyCellError:  # the commonest well need not be at the commonest site, so take a real row
+        cells = frame.groupby(predictors, observed=True).ngroup().to_numpy()
+        return frame.iloc[[np.argmax(cells == np.bincount(cells, cases.weights).argmax())]]
     return row
 
 

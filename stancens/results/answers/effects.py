@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats
-from ...censoring import label_text
-from ...errors import ModelError
+from ...censoring import describe_values, label_text
+from ...errors import ModelError, StancensWarning, warn
 from ...families import Family
 from ...families.quantile import QuantileFamily
+from ...formulas import EmptyCellError
 from . import quantities
 from .cases import Cases
 from .covariates import Covariate, population_predictors
@@ -69,8 +70,9 @@ def effects(
 ) -> Answer:
     """Each predictor's effect on each quantity that suits the model, averaged over the rows."""
     if columns is None:
-        columns = population_predictors(cases)
-    covariates = [Covariate.of(cases, name) for name in ([columns] if isinstance(columns, str) else columns)]
+        covariates = _free_to_change(cases)
+    else:
+        covariates = [Covariate.of(cases, c) for c in ([columns] if isinstance(columns, str) else columns)]
     has_limits = cases.limit("left", left) is not None or cases.limit("right", right) is not None
     limits = cases.limits(left, right) if has_limits else {}
     wanted = {covariate: _suitable(cases.family, covariate, has_limits) for covariate in covariates}
@@ -94,6 +96,25 @@ def effects(
     estimates.add(table, slice(None))
     answer = estimates.result()
     return answer if isinstance(answer, pd.DataFrame) else answer.rename("effect")
+
+
+def _free_to_change(cases: Cases) -> list[Covariate]:
+    """The predictors, but for those whose change would move rows into an empty cell of an interaction."""
+    cases.parameters  # noqa: B018 - rows that are in one already are refused
+    covariates, bound = [], []
+    for name in population_predictors(cases):
+        try:
+            covariates.append(Covariate.of(cases, name))
+        except EmptyCellError:
+            bound.append(name)
+    if bound:
+        warn(
+            "Some combinations of levels do not occur in the data, so the effects of "
+            f"{describe_values(bound)} over all rows have no estimate and are left out. "
+            "Use contrast(..., data=) on rows where they do occur.",
+            StancensWarning,
+        )
+    return covariates
 
 
 def _suitable(family: Family, covariate: Covariate, has_limits: bool) -> list[str]:
