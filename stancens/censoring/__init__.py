@@ -14,10 +14,11 @@ from .frames import (
 )
 from .laboratory import reported
 from .left_side import LeftSide
-from .observed import Observed, check_weights, describe_truncation, read_observed
+from .observed import Observed, describe_truncation, read_observed
 from .outcome import EXACT, INTERVAL, LEFT, MISSING, RIGHT, Censored, recorded_value
 from .recording import Censoring
 from .syntax import check_depth, check_length, too_deep
+from .weights import check_weights
 
 __all__ = [
     "EXACT",

@@ -64,6 +64,12 @@ def per_row(frame: pd.DataFrame, given: Any, name: str) -> Floats:
     values = numbers(given, name)
     if np.ndim(given) and len(values) != len(frame):
         raise DataError(f"{name} has {len(values)} values, but the data have {len(frame)} rows.")
+    index = given.index if isinstance(given, pd.Series) else frame.index
+    if not index.equals(frame.index) and index.isin(frame.index).all():
+        raise DataError(
+            f"{name} has the data's row labels in another order. Align it, as with .loc[data.index], or pass "
+            "an array to pair the rows by position."
+        )
     return np.broadcast_to(values, len(frame))
 
 

@@ -1,5 +1,6 @@
 """`Observed`: an outcome with its truncation windows, weights and row labels, checked against each other."""
 
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,8 @@ from ..errors import DataError, DataWarning, ModelError, warn
 from .coercion import per_row
 from .frames import describe_rows, refuse_rows
 from .left_side import LeftSide
-from .outcome import EXACT, LEFT, MISSING, RIGHT, Censored
+from .outcome import EXACT, LEFT, MISSING, RIGHT, Censored, recorded_value
+from .weights import read_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class Observed:
         window: The set outside which the row would not be in the data. Both ends are open without truncation.
         weights: How many times each row counts.
         index: The user's row labels.
+        sampled: Whether the weights are sampling weights, under which a row is still one observation.
     """
 
     name: str
@@ -31,11 +34,27 @@ class Observed:
     window: Censored
     weights: Floats
     index: pd.Index
+    sampled: bool = False
 
     @property
     def counted(self) -> Mask:
         """The rows that the likelihood counts: not missing, and with some weight."""
         return (self.outcome.code != MISSING) & (self.weights > 0)
+
+    @property
+    def fingerprint(self) -> int:
+        """A number that differs between outcomes, but not with their units or how they are cut into rows."""
+        rows = self.counted & (self.outcome.code != RIGHT)
+        values, weights = recorded_value(self.outcome.lower, self.outcome.upper)[rows], self.weights[rows]
+        skewness = 0.0
+        if rows.any() and (span := np.ptp(values)):
+            deviations = (values - np.average(values, weights=weights)) / span
+            skewness = weights @ deviations**3 / (weights @ np.abs(deviations) ** 3)
+        return zlib.crc32(f"{weights.sum():.6g} {1 + skewness:.6f}".encode())
+
+    def require_unsampled(self, what: str, remedy: str) -> None:
+        if self.sampled:
+            raise ModelError(f"{what} does not hold under sampling weights. {remedy}")
 
     def require_rows(self) -> None:
         """Only a fit needs them: a model with an empty outcome can still simulate."""
@@ -52,7 +71,12 @@ class Observed:
     def __getitem__(self, rows: Any) -> "Observed":
         rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
         return Observed(
-            self.name, self.outcome[rows], self.window[rows], self.weights[rows], self.index[rows]
+            self.name,
+            self.outcome[rows],
+            self.window[rows],
+            self.weights[rows],
+            self.index[rows],
+            self.sampled,
         )
 
 
@@ -63,6 +87,7 @@ def read_observed(
     positive: bool,
     truncation: tuple[Any, Any] | None = None,
     weights: str | None = None,
+    weight_kind: str | None = None,
 ) -> Observed:
     """Read and check everything about the outcome.
 
@@ -71,13 +96,15 @@ def read_observed(
         frame: The data.
         positive: Whether the family holds only positive values.
         truncation: The lower and upper end of the window, each a column's name, a number or None.
-        weights: The name of a column of frequency weights.
+        weights: The name of a column of weights.
+        weight_kind: `"frequency"` or `"sampling"`. With neither, they must be whole, and are frequencies.
 
     Raises:
         DataError: If a row is impossible under the family or its window, or a weight is unusable.
     """
     outcome, window = left_side.evaluate(frame), _read_window(frame, truncation)
-    observed = Observed(left_side.name, outcome, window, _read_weights(frame, weights), frame.index)
+    counts = read_weights(frame, weights, weight_kind, outcome)
+    observed = Observed(left_side.name, outcome, window, counts, frame.index, weight_kind == "sampling")
     if positive:
         _check_positive(observed, is_time=left_side.form == "survival")
     if truncation is not None:
@@ -107,28 +134,6 @@ def _read_window(frame: pd.DataFrame, truncation: tuple[Any, Any] | None) -> Cen
 def describe_truncation(truncation: tuple[Any, Any]) -> str:
     """The pair as it was given, with any array left out."""
     return f"({', '.join('...' if np.ndim(end) else repr(end) for end in truncation)})"
-
-
-def _read_weights(frame: pd.DataFrame, name: str | None) -> Floats:
-    if name is None:
-        return np.ones(len(frame))
-    if not isinstance(name, str):
-        raise ModelError(f"weights= must be the name of a column, not {type(name).__name__}.")
-    weights = per_row(frame, name, "weights")
-    check_weights(weights, name, frame.index)
-    return weights
-
-
-def check_weights(weights: Floats, name: str, index: pd.Index) -> None:
-    """Raise a `DataError` unless these can be frequency weights."""
-    refuse_rows(
-        index,
-        ~np.isfinite(weights) | (weights < 0),
-        f"The weight {name!r} is missing, infinite or negative",
-        "A weight is the number of times that a row counts; 0 leaves it out.",
-    )
-    if not weights.any():
-        raise DataError(f"Every weight in {name!r} is 0, so no row counts.")
 
 
 def _check_positive(observed: Observed, is_time: bool) -> None:

@@ -77,6 +77,7 @@ def _suits_kaplan_meier(part: Pointwise) -> bool:
 
 def _copies(observed: Observed, rows: Integers) -> Integers:
     """ArviZ knows no weights, so a row appears as many times as it counts."""
+    observed.require_unsampled("What ArviZ computes from them", "Use fit.kfold() and fit.plot_survival().")
     weights = observed.weights[rows]
     if (weights % 1).any() or weights.sum() > len(rows) + _MOST_EXTRA_COPIES:
         raise ModelError(

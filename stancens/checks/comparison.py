@@ -80,6 +80,8 @@ def _difference(first: Sequence[Observed], second: Sequence[Observed]) -> str | 
     if sizes[0] != sizes[1]:
         return f"one has {sizes[0]} observations and the other {sizes[1]}"
     for one, other in zip(first, second, strict=True):
+        if one.sampled != other.sampled:
+            return "only one has sampling weights"
         one, other = one[one.counted], other[other.counted]
         facts = {
             "outcomes": _bounds(one, other, "outcome"),

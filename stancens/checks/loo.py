@@ -55,6 +55,7 @@ def loo(
     model: Model, posterior: Posterior, options: FitOptions, refit: bool, executor: Executor | None
 ) -> Score:
     method = LeaveOneOut(posterior)
+    model.responses[0].observed.require_unsampled("LOO", "Use fit.kfold(), whose results sc.compare takes.")
     if has_networks(model):
         # The seed is that of `Fit.kfold`, so that every fit to an outcome gets the same folds.
         score = kfold(model, posterior, replace(options, seed=0), _FOLDS, None, executor, copies=1)

@@ -58,6 +58,9 @@ class Score(ELPDData):
         """From each counted row's log predictive density when held out, and when fitted."""
         mask = counted_observations(observed)
         weights = np.concatenate([part.weights for part in observed])[mask]
+        if observed[0].sampled:  # each row is one observation, whatever its weight
+            weights = weights / weights.mean()
+            clusters = np.arange(len(weights)) if clusters is None else clusters
         coords = row_coords(observed, split_by_response(mask, len(observed)))
         return cls(
             elpd=float(weights @ elpd_i),

@@ -35,6 +35,9 @@ def subsets(model: Model, by: Labels | None) -> list[Subset]:
     found = []
     for number, response in enumerate(model.responses):
         observed, mask = response.observed, response.observed.counted
+        observed.require_unsampled(
+            "The band of a predictive check", "plot_survival() shows the fit over the weighted data."
+        )
         name = observed.name if by is None or len(model.responses) > 1 else ""
         # Fewer copies than the weights say make a check less sharp, never wrong.
         share = min(1.0, (mask.sum() + _MOST_EXTRA_COPIES) / max(observed.weights[mask].sum(), 1))

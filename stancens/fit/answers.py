@@ -34,7 +34,7 @@ class Answers(FitCore):
 
         Args:
             data: New rows, which need no outcome columns. By default the fitted rows.
-            average: Answer for the rows as one population, within each draw, with their frequency weights.
+            average: Answer for the rows as one population, within each draw, with their weights.
             by: Answer for a population at each value of this: a column's name, a list of them, or a Series.
             groups: For group effects and ODE units: `"known"` uses the fitted ones, `"new"` draws one for
                 each unseen label, and `"population"` sets them to zero.
@@ -98,7 +98,7 @@ class Answers(FitCore):
 
     def contrast(
         self,
-        column: str,
+        column: str | Sequence[str],
         reference: Any,
         value: Any,
         quantity: str = "mean",
@@ -115,9 +115,9 @@ class Answers(FitCore):
         """The population's quantity if every row had `value` in `column`, less that if all had `reference`.
 
         Args:
-            column: A predictor.
-            reference: Its value before.
-            value: Its value after.
+            column: A predictor, or a list of them that change together.
+            reference: Its value before, or a list with each one's.
+            value: Its value after, likewise.
             quantity: The name of a `Prediction` method, such as `"rmst"` or `"median"`.
             ratio: Divide instead of subtracting.
             data: The rows to average over. By default the fitted ones.
@@ -135,7 +135,7 @@ class Answers(FitCore):
     def plot_survival(
         self, by: Any = None, *, log: bool | None = None, outcome: str | int | None = None, prob: float = 0.95
     ) -> "Figure":
-        """The population's survival curve with its band, over the Kaplan-Meier or Turnbull estimate.
+        """The Kaplan-Meier or Turnbull estimate, under the curve that the model expects it to show.
 
         Args:
             by: A curve for each value of this: a column's name, a list of them, or a Series.

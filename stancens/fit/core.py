@@ -1,6 +1,7 @@
 """What every fit holds, its tables of parameters, its display and its saving."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -10,7 +11,7 @@ from ..engine.options import FitOptions
 from ..engine.posterior import Posterior
 from ..errors import ConvergenceWarning, warn
 from ..results.display import as_html, as_text
-from ..results.model import Model
+from ..results.model import Model, own_seed
 from ..results.summary import draws_table, summarise
 
 
@@ -34,7 +35,7 @@ class FitCore:
         """Fit a model, and warn if a diagnostic fails. Models' `fit` methods call this."""
         for response in model.responses:
             response.observed.require_rows()
-        fit = cls(model, model.infer(options), options)
+        fit = cls(model, model.infer(replace(options, seed=own_seed(model, options.seed))), options)
         if not fit.diagnostics.ok:
             warn(" ".join(fit.diagnostics.problems), ConvergenceWarning)
         return fit

@@ -34,7 +34,7 @@ class Assembly:
     def of(cls, spec: Spec, frame: pd.DataFrame, scope: Mapping[str, Any] | None) -> "Assembly":
         """`scope` is as for `Design.build`."""
         (left_side, location), family = split_formula(spec.formula), spec.outcome_family
-        response = Response.read(frame, family, left_side, spec.truncation, spec.weights)
+        response = Response.read(frame, family, left_side, spec.truncation, spec.weights, spec.weight_kind)
 
         of_outcome = set(response.columns)
         others = [name for name in frame.columns if name not in of_outcome]
@@ -52,4 +52,9 @@ class Assembly:
             response.observed, parametric, terms["mu"].fitted_offset, data[list(predictors)]
         )
         parameters = Parameters.build(family, terms, scale, spec.priors)
+        for effect in parameters.effects:
+            response.observed.require_unsampled(
+                f"The estimate of {effect.scale_names[0]!r}",
+                "Use ordinary terms: C(g) for groups, and cr(x, df=4, constraints='center') for a curve.",
+            )
         return cls(spec, data, predictors, response, scale, kind(family, parameters, spec.truncated))

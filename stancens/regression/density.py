@@ -54,6 +54,28 @@ class LogPosterior:
                 value += self._add_derivatives(piece, point, gradient, hessian)
         return value, gradient, hessian
 
+    def gradient_covariance(self, point: Floats, covariance: Floats, jacobian: bool) -> Floats:
+        """How the gradient at the mode varies between samples of rows that keep their weights.
+
+        A prior counts as data that vary as much as it says. `covariance` is the inverse of the curvature.
+        """
+        spans, total = self._parameters.spans, np.zeros_like(covariance)
+        for (part, own), span in zip(self._parameters.split(point), spans, strict=True):
+            sizes, directions = np.linalg.eigh(-part.prior_derivatives(own, jacobian)[1])
+            total[span, span] = directions * np.maximum(sizes, 0) @ directions.T
+        for piece in self._pieces:
+            (_, slopes, bends), matrices = self._row_derivatives(piece, point)
+            scores = np.hstack(
+                [m * (s * piece.weights)[:, None] for m, s in zip(matrices, slopes, strict=True)]
+            )
+            total += scores.T @ scores
+            # The fit is drawn to a row by its leverage, which hides that share of the row's own noise.
+            for i, (matrix, span) in enumerate(zip(matrices, spans, strict=True)):
+                information = np.maximum(-bends[i, i], 0) * piece.weights
+                leverage = np.minimum(information * np.vecdot(matrix @ covariance[span, span], matrix), 1)
+                total[span, span] += matrix.T @ (matrix * (leverage * information * piece.weights)[:, None])
+        return total
+
     def _piece(self, observed: Observed, rows: Integers) -> _Piece:
         outcome, window = observed.outcome, observed.window
         truncation = None if window.code[rows[0]] == MISSING else (window.lower[rows], window.upper[rows])
@@ -108,11 +130,16 @@ class LogPosterior:
 
         return total
 
-    def _add_derivatives(self, piece: _Piece, point: Floats, gradient: Floats, hessian: Floats) -> float:
-        linear, spans = self._linear(piece, point), self._parameters.spans
+    def _row_derivatives(self, piece: _Piece, point: Floats) -> tuple[tuple[Floats, ...], list[Floats]]:
+        """By the linear predictors; and the design of each."""
+        linear = self._linear(piece, point)
         scales = [self._values(linear).get("sigma", 1.0), *[1.0] * (len(linear) - 1)]
-        value, slopes, bends = row_derivatives(partial(self._row_log_lik, piece), linear, scales)
-        matrices = [np.broadcast_to(m, (len(value), m.shape[1])) for m, _ in piece.designs]
+        matrices = [np.broadcast_to(m, (len(piece.weights), m.shape[1])) for m, _ in piece.designs]
+        return row_derivatives(partial(self._row_log_lik, piece), linear, scales), matrices
+
+    def _add_derivatives(self, piece: _Piece, point: Floats, gradient: Floats, hessian: Floats) -> float:
+        (value, slopes, bends), matrices = self._row_derivatives(piece, point)
+        spans = self._parameters.spans
         for i, matrix in enumerate(matrices):
             gradient[spans[i]] += (slopes[i] * piece.weights) @ matrix
             for j in range(i, len(matrices)):

@@ -45,7 +45,9 @@ class Regression:
         cure: For a family of times: `"1"` for a share that never has the event, or the terms of its logit.
         truncation: The window outside which a row would not be in the data: two columns, numbers or None.
             Delayed entry is `("entry", None)`.
-        weights: A column of frequency weights: a row of weight 3 counts as three identical rows.
+        weights: A column of weights.
+        weight_kind: `"frequency"`, if a row of weight 3 is three identical rows; or `"sampling"`, for survey
+            and propensity weights, whose scale does not matter. Whole numbers are frequencies by default.
         priors: Priors by parameter name, in your units, or `"flat"`. Others get weak defaults, which
             printing the model shows.
 
@@ -66,9 +68,11 @@ class Regression:
         cure: str | None = None,
         truncation: tuple[Any, Any] | None = None,
         weights: str | None = None,
+        weight_kind: str | None = None,
         priors: PriorChoice = None,
     ) -> None:
-        spec = Spec(formula, chosen_family(formula, family), sigma, cure, truncation, weights, priors)
+        chosen = chosen_family(formula, family)
+        spec = Spec(formula, chosen, sigma, cure, truncation, weights, weight_kind, priors)
         frame = spelt_as(as_frame(data), f"{formula} {sigma} {cure} {truncation} {weights}")
         self._adopt(Assembly.of(spec, frame, callers_names()))
         warn_if_unidentified(self.family, self._parameters, self._observed, self._parts.scale)

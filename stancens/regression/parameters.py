@@ -48,6 +48,8 @@ class Parameters:
             positive |= {name: True for effect in plain.effects for name in effect.priors}
         special = {name: type(prior) for name, prior in plain.priors.items() if isinstance(prior, Beta | LKJ)}
         given = read_priors(priors, positive, special)
+        for name in (name for name in given if f"{name} (centred)" in given and not isinstance(priors, str)):
+            raise ModelError(f"priors: give one for {name!r} or for '{name} (centred)', not for both.")
         chosen = cls(tuple(part.with_priors(given) for part in plain.components), given)
         for effect in chosen.effects:
             effect.check_priors()

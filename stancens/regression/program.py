@@ -21,6 +21,7 @@ from .hierarchy import Tuning
 from .parameters import Parameters
 from .pilot import Estimate, along, run_pilot
 from .predictor import Predictor
+from .sandwich import with_sandwich
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +82,9 @@ class Program:
 
     def finished(self, posterior: Posterior, observed: Observed) -> Posterior:
         """What to report of the program's posterior. That of a true likelihood needs no correction."""
-        return posterior
+        if not observed.sampled:
+            return posterior
+        return with_sandwich(posterior, self.parameters, self.log_posterior(observed, 1))
 
     def stan_parameters(self, draws: Draws) -> dict[str, Floats]:
         """Values at which the untuned program has the draws' linear predictors."""

@@ -40,6 +40,7 @@ class Spec:
     cure: str | None
     truncation: tuple[Any, Any] | None
     weights: str | None
+    weight_kind: str | None
     priors: PriorChoice
 
     def __post_init__(self) -> None:
@@ -86,6 +87,7 @@ class Spec:
             "cure": self.cure,
             "truncation": ends or None,
             "weights": self.weights,
+            "weight_kind": self.weight_kind or (self.weights and "frequency"),
             "priors": {name: prior.to_dict() for name, prior in priors.items()},
         }
 
@@ -98,6 +100,7 @@ class Spec:
             stored["cure"],
             tuple(stored["truncation"]) if stored["truncation"] else None,
             stored["weights"],
+            stored.get("weight_kind", stored["weights"] and "frequency"),  # format 1 had no other kind
             {name: prior_from_dict(prior) for name, prior in stored["priors"].items()},
         )
 

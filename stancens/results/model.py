@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Rows
@@ -31,6 +32,7 @@ class Response:
     left_side: LeftSide
     truncation: tuple[Any, Any] | None = None
     weights: str | None = None
+    weight_kind: str | None = None
 
     @classmethod
     def read(
@@ -40,15 +42,15 @@ class Response:
         left_side: LeftSide,
         truncation: tuple[Any, Any] | None = None,
         weights: str | None = None,
+        weight_kind: str | None = None,
     ) -> "Response":
-        observed = read_observed(
-            left_side, frame, positive=family.positive, truncation=truncation, weights=weights
-        )
-        return cls(observed, family, left_side, truncation, weights)
+        given: dict[str, Any] = {"truncation": truncation, "weights": weights, "weight_kind": weight_kind}
+        observed = read_observed(left_side, frame, positive=family.positive, **given)
+        return cls(observed, family, left_side, truncation, weights, weight_kind or (weights and "frequency"))
 
     def of_rows(self, frame: pd.DataFrame) -> "Response":
         """The same outcome, in other rows."""
-        return self.read(frame, self.family, self.left_side, self.truncation, self.weights)
+        return self.read(frame, self.family, self.left_side, self.truncation, self.weights, self.weight_kind)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -62,7 +64,8 @@ class Response:
         if self.truncation:
             facts["truncation"] = describe_truncation(self.truncation)
         if self.weights:
-            facts["weights"] = f"{self.weights}, {self.observed.weights.sum():,.10g} in all"
+            total = f"{self.observed.weights.sum():,.10g} in all"
+            facts["weights"] = f"{self.weights}, {'sampling weights' if self.observed.sampled else total}"
         return facts
 
 
@@ -105,6 +108,15 @@ class Model(Protocol):
 
     def to_dict(self) -> Mapping[str, Any]:
         """What, beside `data`, the class's `from_dict(stored, data, trust)` needs. Fit for JSON."""
+
+
+def own_seed(model: Model, seed: int) -> int:
+    """Fits to different outcomes get unrelated random numbers, though they are often given one seed.
+
+    Otherwise their draws would be correlated, and a sum or difference of them would have the wrong spread.
+    """
+    entropy = [seed, *(response.observed.fingerprint for response in model.responses)]
+    return int(np.random.SeedSequence(entropy).generate_state(1)[0] >> 1)
 
 
 def new_rows(model: Model, data: Any) -> pd.DataFrame | None:

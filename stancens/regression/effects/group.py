@@ -128,8 +128,8 @@ class GroupEffect(Effect):
             distinct, position = np.unique(group[rows], return_inverse=True)
             effects = known[:, :, np.minimum(distinct, self.units - 1)]
             for i in np.flatnonzero(distinct >= self.units):
-                # Seeded by name, so that a new group has the same effect in every block and every call.
-                name = f"{self.scale_names[0]}[{new[distinct[i] - self.units]}]"
+                # A new group has the same effect in every block and call, but another in another fit.
+                name = f"{self.scale_names[0]}[{new[distinct[i] - self.units]}] {root[0, 0, 0]:.6g}"
                 normal = np.random.default_rng(list(name.encode())).standard_normal(
                     (draws.size, self.width, 1)
                 )

@@ -68,7 +68,7 @@ class Cases:
 
     @cached_property
     def weights(self) -> Floats:
-        """Frequency weights. New rows without the model's column of weights count once each."""
+        """New rows without the model's column of weights count once each."""
         name = self.response.weights
         if self.data is None:
             return self.response.observed.weights
@@ -88,6 +88,8 @@ class Cases:
         """The same rows, with other values of a predictor."""
         self.require_predictor(name)
         frame = self.frame.copy(deep=False)
+        if np.ndim(values) and np.shape(values) != (len(frame),):
+            raise DataError(f"{name!r} needs one value, or one for each of the {len(frame):,} rows.")
         frame[name] = values
         return replace(self, data=frame)
 

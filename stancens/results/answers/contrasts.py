@@ -1,10 +1,13 @@
-"""The same rows under two values of a predictor."""
+"""The same rows under two values of a predictor, or of several."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ...errors import ModelError
 from .cases import Cases
 from .estimates import Answer, Estimates, Layout, Report
 from .questions import Question
@@ -12,7 +15,7 @@ from .questions import Question
 
 def contrast(
     cases: Cases,
-    column: str,
+    column: str | Sequence[str],
     values: tuple[Any, Any],
     question: Question,
     by: Any,
@@ -21,12 +24,17 @@ def contrast(
 ) -> Answer:
     """The population's quantity at the second value, less or over that at the first."""
     labels, members = cases.split(by)
-    if by is None:
-        labels = pd.Index([f"{values[1]} {'/' if ratio else '-'} {values[0]}"], name=column)
-    layout = Layout(cases.draws.shape, None if by is None else "group", labels, question.points)
-    name = f"{'ratio of' if ratio else 'difference in'} {question.name}"
-    estimates = Estimates(name, layout, report, question.is_mean)
-    worlds = [cases.with_column(column, value) for value in values]
+    settings = [_setting(column, value) for value in values]
+    compared = (" / " if ratio else " - ").join(map(_describe, settings[::-1]))
+    columns, kind = ", ".join(settings[0]), "ratio of" if ratio else "difference in"
+    title = f"{kind} {question.title}"
+    if by is None and question.points is None:
+        labels = pd.Index([compared], name=columns)
+    else:
+        title += f", {columns}: {compared}"
+    layout = Layout(cases.draws.shape, None if by is None else "group", labels, question.points, title)
+    estimates = Estimates(f"{kind} {question.name}", layout, report, question.is_mean)
+    worlds = [reduce(lambda world, pair: world.with_column(*pair), own.items(), cases) for own in settings]
     for world in worlds:
         world.parameters  # noqa: B018 - an unusable value is refused before any work
     for (items, point, before), (*_, after) in zip(
@@ -37,3 +45,24 @@ def contrast(
         # A ratio to a mean that does not exist is not 0.
         estimates.add(np.where(question.is_mean & np.isinf(before), np.nan, change), items, point)
     return estimates.result()
+
+
+def _setting(column: str | Sequence[str], value: Any) -> dict[str, Any]:
+    if isinstance(column, str):
+        return {column: value}
+    names = list(column) if isinstance(column, list | tuple) else []
+    if (
+        not names
+        or not isinstance(value, list | tuple)
+        or not len(value) == len(names) == len({*map(str, names)})
+    ):
+        raise ModelError(
+            "contrast takes a column and two of its values, or a list of different columns and two lists "
+            "with a value for each, as in contrast(['arm', 'dose'], ['control', 0], ['drug', 10])."
+        )
+    return dict(zip(map(str, names), value, strict=True))
+
+
+def _describe(setting: dict[str, Any]) -> str:
+    values = ["each row's own" if np.ndim(value) else str(value) for value in setting.values()]
+    return values[0] if len(values) == 1 else f"({', '.join(values)})"

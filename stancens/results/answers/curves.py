@@ -1,64 +1,152 @@
-"""The survival curve that a model expects a nonparametric estimate of its rows to show."""
+"""The survival curve that a model expects a nonparametric estimate of its rows to show.
+
+That is the mean of the rows' curves only if who is watched, and for how long, does not depend on the
+predictors. Kaplan-Meier's estimate multiplies up the hazards of whoever is at risk, and so does this.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from ...arrays import Floats, Integers
-from ...families import Family
-from ...parallel import in_parallel
+from ...arrays import Floats, Integers, blocks
+from ...censoring import EXACT, LEFT, RIGHT, Observed
+from ...parallel import BLOCK_CELLS, in_parallel
 from .cases import Cases
 from .estimates import Estimates, Layout, Report
-from .population import Population
 from .quantities import Parameters
 
 # A plot can show no more than this many rows and draws tell it.
-_MOST_ROWS, _MOST_DRAWS, _RANKING_DRAWS = 400, 500, 8
+_MOST_ROWS, _MOST_DRAWS, _TYPICAL_DRAWS = 400, 500, 16
+_EXITS_IN_A_SET = 8
+_ROUNDS = 300
 
 
 def expected_survival(cases: Cases, rows: Integers, times: Floats, prob: float) -> pd.DataFrame:
-    """The share of these fitted rows' population above each time.
-
-    Under truncation the rows are not a fair sample, so each stands for the inverse of its chance of being
-    seen, and the curve is conditional on the range that the windows cover.
-    """
-    window = cases.response.observed.window
-    start, end = window.lower[rows].min(), window.upper[rows].max()
-    truncated = np.isfinite(window.lower[rows]).any() or np.isfinite(window.upper[rows]).any()
-
-    def above(family: Family, p: Parameters, t: float) -> Floats:
-        if not truncated:
-            return np.exp(family.log_sf(t, **p))
-        return np.exp(family.log_lik(t, None, truncation=(start, end), **p))
-
-    def stands_for(family: Family, p: Parameters, rows: Integers) -> Floats:
-        if not truncated:
-            return np.ones(p["mu"].shape)
-        log_seen = family.log_lik(window.lower[rows], window.upper[rows], **p)
-        log_share = family.log_lik(start, end, **p) - log_seen
-        return np.exp(log_share - log_share.max(axis=1, keepdims=True))
-
-    population = Population.of(cases, rows, cases.kinds([window.lower, window.upper] if truncated else []))
-    rows, weights = population.rows, population.weights
-    if len(rows) > _MOST_ROWS:
-        p = cases.thinned(_RANKING_DRAWS).parameters(rows)
-        share = stands_for(cases.family, p, rows).mean(axis=0)
-        picked, counts = _representatives(
-            above(cases.family, p, times[len(times) // 2]).mean(axis=0), weights * share
-        )
-        rows, weights = rows[picked], counts / share[picked]
-
-    cases = cases.thinned(_MOST_DRAWS)
-    p = cases.parameters(rows)
-    share = stands_for(cases.family, p, rows) * weights
-    share /= share.sum(axis=1, keepdims=True)
-    curve = in_parallel(lambda t: (above(cases.family, p, t) * share).sum(axis=1), list(times))
+    """The share above each time, among values in the range that these fitted rows' windows cover."""
+    cases, observed = cases.thinned(_MOST_DRAWS), cases.response.observed[rows]
+    outcome, window = observed.outcome, observed.window
+    strata = _Strata(cases, rows, times[len(times) // 2])
+    enters, leaves = np.isfinite(cases.family.linear(window.lower)).any(), np.isfinite(window.upper).any()
+    varied = {side: len(np.unique(outcome.value[outcome.code == side])) > 1 for side in (LEFT, RIGHT)}
+    if len(strata.rows) == 1:
+        span = window.lower.min(), window.upper.max()
+        curve = np.exp(cases.family.log_lik(times, None, truncation=span, **cases.parameters(strata.rows)))
+    elif not leaves and (enters or varied[RIGHT] or cases.response.left_side.form == "survival"):
+        curve = _from_risk_sets(cases, observed, strata, times, 1)
+    elif not enters and (leaves or varied[LEFT]):
+        curve = 1 - _from_risk_sets(cases, observed, strata, times[::-1], -1)[:, ::-1]
+    else:
+        curve = _from_masses(cases, rows, strata, times)
     estimates = Estimates("survival", Layout(cases.draws.shape, "t", pd.Index(times)), Report(prob))
-    estimates.add(np.transpose(curve), slice(None))
+    estimates.add(curve, slice(None))
     return pd.DataFrame(estimates.result())
 
 
-def _representatives(risk: Floats, weights: Floats) -> tuple[Integers, Integers]:
-    """Rows at evenly spaced weighted quantiles of risk, and how often each was picked."""
-    order = np.argsort(risk, kind="stable")
-    marks = (np.arange(_MOST_ROWS) + 0.5) / _MOST_ROWS * weights.sum()
-    return np.unique(order[np.searchsorted(weights[order].cumsum(), marks)], return_counts=True)
+class _Strata:
+    """Rows of like risk. One of each stratum shows how the stratum varies between draws.
+
+    Attributes:
+        typical: Each row's parameters, averaged over a few draws.
+        of_row: Each row's stratum.
+        members: The position of each stratum's chosen row.
+        rows: Those rows of the data.
+    """
+
+    def __init__(self, cases: Cases, rows: Integers, time: float) -> None:
+        drawn = cases.thinned(_TYPICAL_DRAWS).parameters(rows)
+        self.typical = {name: np.broadcast_to(v.mean(axis=0), len(rows)) for name, v in drawn.items()}
+        odds = cases.family.log_cdf(time, **self.typical) - cases.family.log_sf(time, **self.typical)
+        # In single precision, rows with the same predictors are not told apart by rounding.
+        _, first, rank = np.unique(odds.astype(np.float32), return_index=True, return_inverse=True)
+        count = min(len(first), _MOST_ROWS)
+        self.of_row = rank * count // len(first)
+        self.members = first[((np.arange(count) + 0.5) * len(first) / count).astype(int)]
+        self.rows = rows[self.members]
+
+    def at(self, positions: Integers) -> dict[str, Floats]:
+        """Typical parameters as columns."""
+        return {name: values[positions, None] for name, values in self.typical.items()}
+
+
+def _from_risk_sets(cases: Cases, observed: Observed, strata: _Strata, times: Floats, way: int) -> Floats:
+    """By (sample, time). With `way` at -1 the axis is reversed, as for values below detection limits."""
+    log_beyond = cases.family.log_sf if way == 1 else cases.family.log_cdf
+    row, weights, exits = _exits(cases, observed, strata, way)
+    entries = (observed.window.lower if way == 1 else observed.window.upper)[row]
+    edges = np.append(way * (way * entries).min(), times)
+    edges = way * np.maximum.accumulate(way * edges)
+
+    def hazards(at: Floats, p: Parameters) -> Floats:
+        return np.nan_to_num(-np.diff(log_beyond(at, **p)), posinf=0)
+
+    def totals(block: slice) -> Floats:
+        """Each stratum's expected events between the edges, and its mean number at risk."""
+        at = way * np.clip(way * edges, way * entries[block, None], way * exits[block, None])
+        # Before the first time there is no width to share, and whoever has entered is at risk.
+        shares = np.where(np.isinf(edges[:-1]), np.isinf(at[:, :-1]), np.diff(at) / np.diff(edges))
+        own = strata.of_row[row[block]]
+        summing = sparse.csr_array((weights[block], (own, np.arange(len(own)))), (len(strata.rows), len(own)))
+        return np.array([summing @ hazards(at, strata.at(row[block])), summing @ np.nan_to_num(shares)])
+
+    events, at_risk = np.sum(in_parallel(totals, blocks(len(row), len(edges), BLOCK_CELLS)), axis=0)
+    with np.errstate(all="ignore"):
+        usual = hazards(edges, strata.at(strata.members))
+        factors = np.nan_to_num(np.where(usual > 0, events / usual, at_risk) / at_risk.sum(axis=0))
+    last = np.flatnonzero(at_risk.any(axis=0)).max(initial=0)  # after which those last at risk carry on
+    factors[:, last + 1 :] = at_risk[:, [last]] / (at_risk[:, last].sum() or 1)
+    p = {name: values[..., None] for name, values in cases.parameters(strata.rows).items()}
+    steps = _by_draws(lambda own: (hazards(edges, own) * factors).sum(axis=1), p, factors.size)
+    return np.exp(-steps.cumsum(axis=1))
+
+
+def _exits(cases: Cases, observed: Observed, strata: _Strata, way: int) -> tuple[Integers, Floats, Floats]:
+    """Rows, weights and when they stop being at risk. An unseen event is spread over its set."""
+    family, outcome = cases.family, observed.outcome.within(observed.window.lower, observed.window.upper)
+    is_seen = np.isin(observed.outcome.code, (EXACT, way * RIGHT))
+    seen, unseen = np.flatnonzero(is_seen), np.flatnonzero(~is_seen)
+    p, ends = strata.at(unseen), (outcome.lower[unseen, None], outcome.upper[unseen, None])
+    below, through = (np.exp(family.log_cdf(end, **p)) for end in ends)
+    shares = (np.arange(_EXITS_IN_A_SET) + 0.5) / _EXITS_IN_A_SET
+    spread = np.clip(family.quantile(below + shares * (through - below), **p), *ends)
+    row = np.append(seen, unseen.repeat(_EXITS_IN_A_SET))
+    exits = np.append((outcome.lower if way == 1 else outcome.upper)[seen], spread)
+    return row, observed.weights[row] / np.where(is_seen[row], 1, _EXITS_IN_A_SET), exits
+
+
+def _from_masses(cases: Cases, rows: Integers, strata: _Strata, times: Floats) -> Floats:
+    """The mean of the rows' curves; under windows that differ, with Turnbull's allowance for the unseen."""
+    observed = cases.response.observed[rows]
+    window, chosen = observed.window, strata.members
+    weights = np.bincount(strata.of_row, observed.weights).astype(float)
+    if differ := len(np.unique([window.lower, window.upper], axis=1).T) > 1:
+        order = np.argsort(window.lower, kind="stable")
+        chosen = order[:: -(-len(rows) // _MOST_ROWS)]
+        weights = observed.weights[chosen]
+    span = window.lower[chosen, None], window.upper[chosen, None]
+
+    def above(p: Parameters) -> Floats:
+        return weights @ np.exp(cases.family.log_lik(times, None, truncation=span, **p)) / weights.sum()
+
+    p = {name: values[..., None] for name, values in cases.parameters(rows[chosen]).items()}
+    curve = _by_draws(above, p, len(chosen) * len(times))
+    if not differ:
+        return curve
+    seen = masses = -np.diff(curve, prepend=1, append=0)
+    with np.errstate(all="ignore"):
+        inside = np.diff(np.clip(times, *span)) / np.diff(times)
+        inside = np.hstack([span[0] < times[0], inside, span[1] > times[-1]])
+        for _ in range(_ROUNDS):
+            masses = np.nan_to_num(seen / ((weights / (masses @ inside.T)) @ inside), posinf=0)
+            masses /= masses.sum(axis=1, keepdims=True)
+    return 1 - masses.cumsum(axis=1)[:, :-1]
+
+
+def _by_draws(function: Callable[[Parameters], Floats], p: Parameters, width: int) -> Floats:
+    """`function` of the parameters of a few draws at a time, each of which makes `width` numbers."""
+
+    def of_block(block: slice) -> Floats:
+        return function({name: values[block] if len(values) > 1 else values for name, values in p.items()})
+
+    return np.concatenate(in_parallel(of_block, blocks(len(p["mu"]), width, BLOCK_CELLS)))

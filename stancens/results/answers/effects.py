@@ -19,6 +19,7 @@ from .estimates import Answer, Estimates, Layout, Report
 from .lookup import tabulated
 from .population import Population
 from .quantities import Cells, Inputs, Parameters, Quantity
+from .questions import describe_arguments
 from .slopes import average_slopes
 
 
@@ -89,9 +90,9 @@ def effects(
     if not found:
         raise ModelError("The model has no predictor that varies, so there are no effects to report.")
     labels = pd.MultiIndex.from_tuples(found, names=["quantity", "term"])
-    estimates = Estimates(
-        "effect on the mean", Layout(cases.draws.shape, "effect", labels), report, is_mean=True
-    )
+    title = "average effect" + describe_arguments(limits, {"left": left, "right": right})
+    layout = Layout(cases.draws.shape, "effect", labels, title=title)
+    estimates = Estimates("effect on the mean", layout, report, is_mean=True)
     table = np.stack([np.exp(v) if key.endswith("ratio") else v for (key, _), v in found.items()], axis=1)
     estimates.add(table, slice(None))
     answer = estimates.result()

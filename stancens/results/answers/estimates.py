@@ -49,12 +49,14 @@ class Layout:
         dimension: What the items are, such as `"row"`; None for a single average.
         items: Their labels.
         points: The times or probabilities, if several were asked for.
+        title: What the answer holds, with its arguments.
     """
 
     shape: tuple[int, int]
     dimension: str | None
     items: pd.Index
     points: pd.Index | None = None
+    title: str = ""
 
     @property
     def index(self) -> pd.Index:
@@ -136,7 +138,8 @@ class Estimates:
     def _table(self) -> pd.DataFrame:
         if self.layout.shape == (1, 1):
             self._values[1:] = np.nan
-        return pd.DataFrame(self._values.reshape(3, -1).T, self.layout.index, ["estimate", "lower", "upper"])
+        columns = pd.Index(["estimate", "lower", "upper"], name=self.layout.title or self.name)
+        return pd.DataFrame(self._values.reshape(3, -1).T, self.layout.index, columns)
 
     def _labelled_draws(self) -> "DataArray":
         from xarray import DataArray
@@ -148,7 +151,7 @@ class Estimates:
         if layout.points is not None:
             labels[str(layout.points.name)] = layout.points.to_numpy()
         values = self._values.reshape([len(axis) for axis in labels.values()])
-        return DataArray(values, labels, list(labels), name=self.name)
+        return DataArray(values, labels, list(labels), self.name, {"long_name": layout.title or self.name})
 
 
 def _interpolate(ordered: Floats, positions: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """A question put to some rows, answered for each row or for each population."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats
-from ...censoring import numbers
+from ...censoring import RIGHT, numbers
 from ...errors import ModelError, suggest
 from ...parallel import in_parallel
 from . import quantities
@@ -42,10 +42,25 @@ class Question:
     quantity: Quantity
     inputs: Sequence[Inputs]
     points: pd.Index | None = None
+    title: str = ""
 
     @classmethod
     def read(cls, cases: Cases, name: str, **given: Any) -> "Question":
         """From a quantity's name and a user's arguments."""
+        question = cls._read(cases, name, given)
+        shown = {
+            key: v
+            for key, v in question.inputs[0].items()
+            if question.points is None or key not in ("t", "q")
+        }
+        title = name + (describe_arguments(shown, given) if name != "median" else "")
+        outcome = cases.response.observed.outcome
+        if name == "mean" and cases.family.positive and (outcome.code == RIGHT).any():
+            title += f" (no horizon: extrapolated past {outcome.finite_ends.max():.4g})"
+        return replace(question, title=title)
+
+    @classmethod
+    def _read(cls, cases: Cases, name: str, given: Mapping[str, Any]) -> "Question":
         if name not in _QUANTITIES:
             raise ModelError(f"There is no quantity {name!r}. {suggest(name, _QUANTITIES)}")
         quantity, takes = _QUANTITIES[name]
@@ -72,7 +87,7 @@ class Question:
 
     def by_row(self, cases: Cases, report: Report) -> Answer:
         """The answer for each row."""
-        layout = Layout(cases.draws.shape, "row", cases.frame.index, self.points)
+        layout = Layout(cases.draws.shape, "row", cases.frame.index, self.points, self.title)
         estimates = Estimates(self.name, layout, report, self.is_mean)
         kinds = cases.kinds(self.inputs[0].values())
         order = np.argsort(kinds, kind="stable")
@@ -94,7 +109,7 @@ class Question:
     def by_population(self, cases: Cases, by: Any, report: Report) -> Answer:
         """The answer for all rows together, or for each group of them."""
         labels, members = cases.split(by)
-        layout = Layout(cases.draws.shape, None if by is None else "group", labels, self.points)
+        layout = Layout(cases.draws.shape, None if by is None else "group", labels, self.points, self.title)
         estimates = Estimates(self.name, layout, report, self.is_mean)
         for items, point, values in self.averages(cases, members):
             estimates.add(values, items, point)
@@ -114,6 +129,16 @@ class Question:
 
     def _quickest(self, population: Population, inputs: Inputs) -> Quantity:
         return tabulated(self.quantity, population, inputs) if self.is_mean and inputs else self.quantity
+
+
+def describe_arguments(inputs: Inputs, given: Mapping[str, Any]) -> str:
+    """Such as ` (t=24, given=entry)`. An open limit is left out."""
+    parts = [
+        f"{key}={given[key] if isinstance(given.get(key), str) else 'by row' if v.ndim else f'{v:g}'}"
+        for key, v in inputs.items()
+        if key not in ("left", "right") or np.isfinite(v).any()
+    ]
+    return f" ({', '.join(parts)})" if parts else ""
 
 
 def _read_points(asked: Any, axis: str) -> Floats:

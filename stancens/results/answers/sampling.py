@@ -1,5 +1,6 @@
 """Random outcomes: posterior predictive draws, and the true values of censored rows."""
 
+import zlib
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,14 +11,13 @@ from ...arrays import Integers
 from ...censoring import EXACT
 from ...families import Family
 from ...parallel import in_parallel
+from ..model import own_seed
 from .cases import Cases
 from .estimates import Answer, Estimates, Layout, Report
 from .population import Population
 from .quantities import Cells, Inputs, Parameters, inputs_at
 
 _DRAWS_AT_A_MODE = 4000
-# The sampler has already used the fit's seed by itself.
-_STREAM = 0x5A3
 
 
 def impute(cases: Cases, seed: int, report: Report) -> Answer:
@@ -39,7 +39,8 @@ def sample_members(cases: Cases, by: Any, limits: Inputs, seed: int, report: Rep
     estimates = Estimates(
         "sample", Layout(cases.draws.shape, None if by is None else "group", labels), report
     )
-    cases, rng = _with_enough_draws(cases, report), np.random.default_rng([seed, _STREAM])
+    rng = np.random.default_rng(_stream(cases, "member", seed))
+    cases = _with_enough_draws(cases, report)
     for item, rows in enumerate(members):
         values = Population(cases, rows, cases.weights[rows]).sample(partial(_draw, rng=rng), limits, rng)
         estimates.add(values[:, None], slice(item, item + 1))
@@ -48,16 +49,24 @@ def sample_members(cases: Cases, by: Any, limits: Inputs, seed: int, report: Rep
 
 def _by_row(cases: Cases, rows: Integers, inputs: Inputs, name: str, seed: int, report: Report) -> Answer:
     estimates = Estimates(name, Layout(cases.draws.shape, "row", cases.frame.index[rows]), report)
-    cases = _with_enough_draws(cases, report)
+    stream, cases = _stream(cases, name, seed), _with_enough_draws(cases, report)
     parameters = cases.parameters
 
     def block(part: slice) -> None:
-        rng = np.random.default_rng([seed, _STREAM, part.start])
+        rng = np.random.default_rng([*stream, part.start])
         cells = _draw(cases.family, parameters(rows[part]), rng, **inputs_at(inputs, rows[part]))
         estimates.add(cells.values, part)
 
     in_parallel(block, cases.blocks(len(rows)))
     return estimates.result()
+
+
+def _stream(cases: Cases, name: str, seed: int) -> list[int]:
+    """Under one seed, other fits, outcomes and rows must still get unrelated random numbers."""
+    rows = (
+        b"" if cases.data is None else cases.thinned(1).parameters(slice(None))["mu"].astype("f4").tobytes()
+    )
+    return [own_seed(cases.model, seed), cases.outcome, zlib.crc32(name.encode() + rows)]
 
 
 def _draw(
