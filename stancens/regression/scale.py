@@ -126,7 +126,7 @@ class _Estimate(NamedTuple):
 
 
 def _fit(family: Family, sets: Floats, weights: Floats, start: Floats) -> _Estimate:
-    """On the scale of mu. It and log sigma are held near `start` just enough to exist when every row is censored.
+    """On the scale of mu. It and log sigma are held near `start`, so that they exist if all is censored.
 
     A truncation window is a set with a negative weight.
     """
