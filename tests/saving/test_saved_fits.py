@@ -101,7 +101,7 @@ def test_only_the_used_columns_are_held(path):
     assert b"not for the file" not in path.read_bytes()
 
 
-@pytest.mark.parametrize("index", [None, "site", ["site", "name"], ["name", "arm"]])
+@pytest.mark.parametrize("index", [[], ["site"], ["site", "name"], ["name", "arm"]])
 @pytest.mark.parametrize(
     "dtype", ["category", pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string())), "string"]
 )
@@ -110,7 +110,9 @@ def test_nothing_of_the_rows_that_were_filtered_out_is_held(index, dtype, tmp_pa
     data = pd.DataFrame(labels).astype(dtype).assign(y=np.arange(30.0) % 7, dose=[1, 987654321, 2] * 10)
     data["arm"] = pd.Categorical(labels["arm"])
     data["dose"] = pd.Categorical(data["dose"], [2, 987654321, 1], ordered=True)
-    data = data if index is None else data.set_index(index, drop=False)
+    if index:
+        levels = [data[name].array for name in index]
+        data.index = pd.MultiIndex.from_arrays(levels) if len(index) > 1 else pd.Index(levels[0])
     data.attrs["note"] = "withheld"
     fit = sc.Regression("y ~ arm", data[np.arange(30) % 3 != 1], sigma="dose").fit("map")
     fit.save(path := tmp_path / "fit.nc")
