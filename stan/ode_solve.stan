@@ -14,8 +14,8 @@ real state_slope(real ddt, real x, int s, array[] real rate, array[] int scale) 
 }
 
 // Times this close are the same time.
-real time_slack(real t) {
-  return 1e-13 * (1 + abs(t));
+real time_slack(real t, data real t0) {
+  return 1e-13 * (abs(t) + abs(t0)) + 1e-200;
 }
 
 array[] real state_values(vector y, array[] int scale) {
@@ -47,6 +47,9 @@ array[,] real unit_states(
   array[size(events) + 1] real due;
   for (e in 1:size(events)) {
     due[e] = events[e, 1] + (event_state[e] ? lag[event_state[e]] : 0);
+    if (event_state[e] && !(due[e] >= t0 - time_slack(events[e, 1], t0))) {
+      reject("A lag puts a dose before t0.");
+    }
     infused = infused || events[e, 3] != 0;
   }
   due[size(events) + 1] = times[n_times];
@@ -61,15 +64,15 @@ array[,] real unit_states(
   int done = 0;
   for (e in sort_indices_asc(stops)) {
     real stop = stops[e] < t0 ? t0 : stops[e];
-    real slack = time_slack(stop);
-    while (done < n_times && times[done + 1] <= now + time_slack(now)) {
+    real slack = time_slack(stop, t0);
+    while (done < n_times && times[done + 1] <= now + time_slack(now, t0)) {
       done += 1;
       x[done] = state_values(y, scale);
     }
     if (done == n_times) {
       break;
     }
-    if (stop - now > slack + time_slack(now)) {
+    if (stop - now > slack + time_slack(now, t0)) {
       int passed = 0;
       while (times[done + passed + 1] < stop - slack) {
         passed += 1;
@@ -79,7 +82,7 @@ array[,] real unit_states(
         ends[i] = i <= passed ? times[done + i] : stop - slack / 2;
       }
       array[passed + 1] vector[n_states] solved = advance(
-        y, now + time_slack(now) / 2, ends, rate, scale, theta, constants, solver
+        y, now + time_slack(now, t0) / 2, ends, rate, scale, theta, constants, solver
       );
       for (i in 1:passed) {
         done += 1;
@@ -95,7 +98,8 @@ array[,] real unit_states(
     if (e <= size(events) && event_state[e]) {
       int s = event_state[e];
       real amount = absorbed[s] * events[e, 2];
-      y[s] = scale[s] == 1 ? log(state_value(y[s], 1) + amount) : y[s] + amount;
+      real total = state_value(y[s], scale[s]) + amount;
+      y[s] = scale[s] == 1 ? log(total) : total;
       if (infused) {
         rate[s] += absorbed[s] * events[e, 3];
       }

@@ -1,5 +1,6 @@
 """NUTS: a short warm-up where the posterior's shape is already known, and full adaptation otherwise."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -56,7 +57,10 @@ class _Route(NamedTuple):
 
 
 def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draws]) -> Posterior:
-    """Sample by the quickest route whose diagnostics pass, or else by the most careful."""
+    """Sample by the quickest route whose diagnostics pass, or else by the most careful.
+
+    A run shorter than the default is for a quick look, so it is returned as it is, with its problems.
+    """
     options = runner.options
     count, size = options.chains * options.draws, len(start.inv_metric)
     what = f"Keeping {count:,} draws of {size:,} parameters"
@@ -72,7 +76,14 @@ def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draw
     for stream, fallback in enumerate(fallbacks, 1):
         if not (fault := fallback.cures(draws)):
             break
+        if options.draws < FitOptions.draws and count < FitOptions.chains * FitOptions.draws:
+            notes.append(
+                f"In this short run, {fault}. With draws={FitOptions.draws}, {fallback.name} is tried too."
+            )
+            break
         notes.append(f"{route.name} was tried first, and {fault}.")
+        if options.progress:
+            print(f"{notes[-1]} Sampling again, by {fallback.name}.", file=sys.stderr, flush=True)
         route, draws = fallback, sample(fallback, stream)
     problems = tuple(_problems(draws, options))
     return Posterior(draws, Diagnostics("nuts", route.name, problems, tuple(notes), _divergences(draws)))

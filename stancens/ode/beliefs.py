@@ -1,5 +1,6 @@
 """The priors of an ODE model: weak defaults around the guesses, and the user's own by name."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,10 @@ from .hierarchy import Hierarchy
 # On the log scale, 95% of a default prior lies within a factor of 19 of the guess.
 _WIDTH = 1.5
 _TRIES_PER_DRAW = 200
+DEFAULT_LKJ = 2.0
+# A prior that holds the truth moves an estimate by this many posterior sds 3 times in 1,000, at most.
+_LARGEST_PULL = 1.5
+_UNINFORMED = 0.8  # of the prior's sd
 
 
 @dataclass(frozen=True)
@@ -57,16 +62,18 @@ class Beliefs:
         self.given = read_priors(priors, {name: ends.lower >= 0 for name, ends in bounds.items()})
         self.standardise, self._map = np.eye(len(h.population_names)), np.eye(len(h.bounds))
         self.steps = np.ones(len(h.population_names))
-        self._beliefs = []
+        self._beliefs, self._defaults = [], []
         for i, (name, ends) in enumerate(bounds.items()):
             k = [*h.owner, *h.random, *h.grouped, *h.unpooled][i]
             if h.sds.start <= i < h.sds.stop:
                 self._beliefs.append(Belief(name, self.given.get(name, HalfNormal(h.scales[k])), POSITIVE))
+                self._defaults.append((0.0, h.scales[k]))
                 continue
             if name == h.parameter_names[k]:
-                default = Belief(ends.describe_link(name), Normal(h.link_guesses[k], _WIDTH * h.scales[k]))
+                self._defaults.append((h.link_guesses[k], _WIDTH * h.scales[k]))
             else:
-                default = Belief(name, Normal(0, h.scales[k] / X[:, i].std()))
+                self._defaults.append((0.0, h.scales[k] / X[:, i].std()))
+            default = Belief(ends.describe_link(name), Normal(*self._defaults[-1]))
             if i < len(h.owner):
                 self.steps[i] = h.scales[k] / (X[:, i].std() or 1)
             if name == h.parameter_names[k] and h.owner.count(k) > 1:
@@ -87,6 +94,25 @@ class Beliefs:
             *(f"{belief.subject} ~ {belief.prior!r}" for belief in self._beliefs),
             *(f"cor({', '.join(block)}) ~ LKJ({self.lkj:g})" for block in self._hierarchy.correlated),
         ]
+
+    def conflicts(self, centre: Floats, root: Floats) -> Iterator[str]:
+        """Default priors that overrule the data, given the population vector's mode and covariance root."""
+        h, count = self._hierarchy, len(self._map)
+        modes, spreads = self._map @ centre[:count], np.linalg.norm(self._map @ root[:count], axis=1)
+        for i, (name, mode, spread) in enumerate(zip(h.bounds, modes, spreads, strict=True)):
+            if name in self.given:
+                continue
+            middle, width = self._defaults[i]
+            if i >= h.sds.start:
+                mode, spread = np.exp(mode), np.exp(mode) * spread
+            default = f"{self._beliefs[i].subject} ~ {self._beliefs[i].prior!r}"
+            remedy = f"Give a guess of the right size, or a prior for {name!r} in priors=."
+            # Nothing says how large an unbounded parameter with a guess near 0 may be.
+            sizeless = name in h.parameter_names and h.bounds[name] == UNBOUNDED and abs(middle) < 1
+            if abs(mode - middle) * spread / width**2 > _LARGEST_PULL:
+                yield f"The default prior {default} pulls its estimate away from the data. {remedy}"
+            elif sizeless and spread > _UNINFORMED * width:
+                yield f"The default prior {default} sets its size, and the data do not. {remedy}"
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats]:
         """Draws of the population vector, and of the unpooled parameters: (sample, unit, parameter)."""

@@ -129,13 +129,18 @@ class Observation:
 
     Args:
         outcome: How it was recorded, as on the left of a formula: `"limits(conc, left=0.1)"`.
-        family: A family, or its name.
+        family: A family, or its name. It is `"normal"` if left out, except that `survival(...)` needs one.
         **parameters: An expression for each of the family's parameters: `mu="log(C)", sigma="sigma"`.
     """
 
-    def __init__(self, outcome: str, family: str | Family = "normal", **parameters: Expression) -> None:
+    def __init__(self, outcome: str, family: str | Family | None = None, **parameters: Expression) -> None:
         self.left_side = LeftSide.parse(outcome)
-        self.family = find_family(family)
+        if family is None and self.left_side.form == "survival":
+            raise ModelError(
+                f"The observation {outcome!r} is a time to an event, so it needs a family, such as "
+                '"weibull", "lognormal" or "exponential". Give it as the second argument.'
+            )
+        self.family = find_family("normal" if family is None else family)
         if isinstance(self.family, QuantileFamily):
             raise ModelError(f"The observation {outcome!r} needs a distribution. Quantile is for Regression.")
         if parameters.keys() != set(self.family.parameters):

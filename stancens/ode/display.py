@@ -1,5 +1,6 @@
 """An ODE model as text."""
 
+from .data.doses import count_doses
 from .integrator import Integrator
 
 
@@ -10,8 +11,8 @@ def as_text(integrator: Integrator) -> str:
     for name, parameter in system.parameters.items():
         by_kind.setdefault(type(parameter).__name__.lower(), []).append(name)
     lines = [f"{kind}: {', '.join(names)}" for kind, names in by_kind.items() if names]
-    if doses := sum(map(len, study.schedule.doses)):
-        lines.append(f"doses: {doses:,}")
+    if doses := sum(count_doses(table).sum() for table in study.schedule.doses):
+        lines.append(f"doses: {doses:,.0f}")
     if system.initial:
         lines.append(f"solver: {integrator.choice}")
     for observation, outcome in zip(system.observations, target.outcomes, strict=True):

@@ -39,9 +39,10 @@ class OdeFit(Fit):
             units: By default, all the fitted units. Or a list of their labels; `"typical"`, for a unit with
                 no effects, mean covariates and median constants; `"new"`, for such a unit with effects
                 drawn afresh; or a data frame with the unit, constant and covariate columns, in which
-                fitted labels keep their effects and others get new ones.
+                fitted labels keep their effects and others get new ones. Measurements in it are not used.
             constants: Other values of `Constant` parameters: for each, a number or a dict by unit.
-            doses: Doses to use in place of the fitted ones.
+            doses: Doses to use in place of the fitted ones. With a unit column, it must name every
+                unit that is asked for.
             prob: The mass of the intervals.
             samples: About how many draws to solve under; None for all.
             draws: Return a DataArray (chain, draw, unit, time, name) in place of the table.
@@ -52,7 +53,9 @@ class OdeFit(Fit):
             `predictive_lower` and `predictive_upper` bound a new measurement before any censoring.
         """
         some = self._draws.thinned(samples, "samples")
-        return trajectories(self.model.integrator, some, times, units, constants or {}, doses, prob, draws)
+        return trajectories(
+            self.model.integrator, some, times, units, constants or {}, doses, prob, draws, self._of_prior
+        )
 
     def plot_trajectories(
         self,
@@ -70,4 +73,8 @@ class OdeFit(Fit):
             log: Whether to use a log axis. By default, where a positive outcome spans a factor of 100.
             prob: The mass of the bands.
         """
-        return plot_units(self.model.integrator, self._draws, units, states, log, prob)
+        return plot_units(self.model.integrator, self._draws, units, states, log, prob, self._of_prior)
+
+    @property
+    def _of_prior(self) -> bool:
+        return self.diagnostics.method == "prior"

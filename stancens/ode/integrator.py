@@ -1,5 +1,6 @@
 """Solving a model under its draws, accurately and with a second try wherever the solver gives up."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,11 +17,12 @@ from ..parallel import available_cores
 from .accuracy import careful_solver
 from .data.schedule import Schedule
 from .effects import unit_values
-from .solving import Solver, failures, family_values, solve, width
+from .solving import Solver, advice_on_failure, failures, family_values, solve, width
 from .target import Target
 
 _SAMPLES_TO_CHOOSE_SOLVER = 12
 _PATIENT_STEPS = 100_000
+_BATCH_ENDS = (1, 5, 25, 125)
 # With no sensitivities to carry, following a state far towards 0 costs little.
 _DEEPER = 1e-5
 
@@ -39,34 +41,62 @@ class Integrator:
         *kept: str,
         outcomes: list[Censored] | None = None,
         cores: int | None = None,
+        allow_failures: bool = False,
     ) -> dict[str, Floats]:
-        """As `solving.solve`. Samples that cannot be solved are NaN, with a warning."""
+        """As `solving.solve`. A sample that cannot be solved is an error or, if allowed, NaN."""
         program, cores = self.target.program, cores or available_cores()
-        program.compile(FitOptions())
         size = 16 * len(theta) * width(program.system, schedule)
         require_memory(size, "Solving under every draw", "Ask for fewer times, units or draws.")
+        schedule.dose_counts(program.system)
+        program.compile(FitOptions())
         some = theta[:: max(1, len(theta) // _SAMPLES_TO_CHOOSE_SOLVER)]
-        solver = careful_solver(program, schedule, some, self.choice)
+        solver, doubtful = careful_solver(program, schedule, some, self.choice)
         solver = replace(solver, atol=self.choice.atol or _DEEPER * (solver.atol or 1))
-        results = solve(program, schedule, theta, solver, kept, outcomes, cores)
-        if (failed := failures(results[kept[0]])).any():
-            solver = replace(
-                solver, method=program.methods[-1], max_steps=self.choice.max_steps or _PATIENT_STEPS
-            )
-            for name, array in solve(program, schedule, theta[failed], solver, kept, outcomes, cores).items():
-                results[name][failed] = array
-        if (failed := failures(results[kept[0]])).all():
-            raise ModelError(
-                f"The equations cannot be solved at these values ({solver}). Check for a division by zero "
-                "or a state that grows without limit, or raise max_steps."
-            )
-        if failed.any():
+        patient = replace(
+            solver, method=program.methods[-1], max_steps=self.choice.max_steps or _PATIENT_STEPS
+        )
+
+        def attempt(values: Floats, solver: Solver) -> dict[str, Floats]:
+            return solve(program, schedule, values, solver, kept, outcomes, cores)
+
+        # Failing takes far longer than solving, so a few samples are tried before many.
+        if len(doubtful) >= (len(some) if allow_failures else 1):
+            values = doubtful[:1]
+            if all(failures(attempt(values, one)[kept[0]]).all() for one in (solver, patient)):
+                raise self._unsolvable(schedule, values, solver)
+        results = attempt(theta, solver)
+        failed = np.flatnonzero(failures(results[kept[0]]))
+        for batch in filter(len, np.split(failed, _BATCH_ENDS)):
+            for name, array in attempt(theta[batch], patient).items():
+                results[name][batch] = array
+            still = failures(results[kept[0]][batch])
+            if still.any() and not allow_failures:
+                raise self._unsolvable(schedule, theta[batch[still][:1]], solver)
+            if still.all() and len(batch) > 1:
+                break
+        if (unsolved := failures(results[kept[0]])).all():
+            raise self._unsolvable(schedule, theta[:1], solver)
+        if unsolved.any():
             warn(
-                f"The equations could not be solved under {failed.sum():,} of {len(failed):,} draws, whose "
+                f"The equations could not be solved under {unsolved.sum():,} of {len(theta):,} draws, whose "
                 "predictions are NaN. Narrower priors would rule out such values.",
                 ConvergenceWarning,
             )
         return results
+
+    def _unsolvable(self, schedule: Schedule, theta: Floats, solver: Solver) -> ModelError:
+        """The error for one sample that fails, with the first of the times that it cannot reach."""
+        program, times = self.target.program, np.unique(schedule.time)
+
+        def fails(end: float) -> bool:
+            shortened = replace(schedule, time=np.minimum(schedule.time, end))
+            return bool(failures(solve(program, shortened, theta, solver, ("family",))["family"])[0])
+
+        first = times[bisect_left(times[:-1], True, key=fails)]
+        return ModelError(
+            f"The equations cannot be solved as far as t = {first:g}, under some or all of the parameter "
+            f"values ({solver}). Ask for earlier times. {advice_on_failure(program.system)}"
+        )
 
     def with_rows(self, draws: Draws, options: FitOptions) -> Draws:
         """The draws with the fitted rows' family parameters, so that checks and LOO need no solver."""
@@ -99,4 +129,4 @@ class Integrator:
     def _fitted(self, draws: Draws, kept: str, **settings: Any) -> Floats:
         hierarchy = self.target.hierarchy
         theta = unit_values(hierarchy, draws, hierarchy.study.cohort)
-        return self.solve(hierarchy.study.schedule, theta, kept, **settings)[kept]
+        return self.solve(hierarchy.study.schedule, theta, kept, allow_failures=True, **settings)[kept]

@@ -16,15 +16,19 @@ from ..formulas import callers_names
 from ..priors import PriorChoice
 from ..results.model import RowParameters
 from . import storage
+from .beliefs import DEFAULT_LKJ
 from .data.study import Study
 from .declarations import Constant, Estimated, Expression, Observation, State
 from .display import as_text
 from .equations.program import Program
+from .equations.size import check_size
 from .equations.system import System
 from .fit import OdeFit
 from .fitting.inference import Inference
+from .fitting.progress import stage
 from .hierarchy import Correlated
 from .integrator import Integrator
+from .mistakes import check_model, require_measurements
 from .panels import plot_units
 from .simulation import at_guesses, prior_draws, simulate
 from .solving import Solver, keep_flags
@@ -53,10 +57,12 @@ class OdeModel:
         priors: Priors by parameter name, in your units, or `"flat"`. Printing the model shows the defaults.
         doses: A data frame with the unit and time columns, `state` and `amount`; and optionally `duration`
             for an infusion, and `every` and `repeats`, the number of further doses. Without the unit
-            column, every unit gets them all. A row of data at the time of a dose comes before it.
+            column, every unit gets them all. Any other column is refused. A row of data at the
+            time of a dose comes before it.
         lag: For a state, an expression for the delay of its doses.
         bioavailability: For a state, an expression for the share of its doses that arrives.
         switch_times: Numbers or expressions: times at which the equations jump, and the solver restarts.
+            Those of plain comparisons, such as `t < tau`, are found without it.
         solver: `"rk45"`, `"ckrk"`, `"bdf"`, `"adams"`, or `"auto"`, which uses BDF if the system is stiff.
         rtol: The solver's relative tolerance. By default, the loosest that leaves the likelihood unchanged.
         atol: Its absolute tolerance, likewise.
@@ -83,7 +89,7 @@ class OdeModel:
         observations: Sequence[Observation] | Observation,
         derived: Mapping[str, Expression] | None = None,
         correlated: Correlated = None,
-        lkj: float = 2.0,
+        lkj: float = DEFAULT_LKJ,
         priors: PriorChoice = None,
         doses: pd.DataFrame | None = None,
         lag: Mapping[str, Expression] | None = None,
@@ -95,8 +101,7 @@ class OdeModel:
         max_steps: int | None = None,
         parameterisation: str = "whitened",
     ) -> None:
-        system = System(
-            equations,
+        declarations = (
             states or {},
             parameters,
             [observations] if isinstance(observations, Observation) else observations,
@@ -105,6 +110,8 @@ class OdeModel:
             bioavailability or {},
             list(np.array(switch_times, dtype=object).reshape(-1)),
         )
+        check_size(equations, *declarations)
+        system = System(equations, *declarations)
         frame, choice = as_frame(data), Solver(solver, rtol, atol, max_steps)
         study = Study(system, frame, unit, time, t0, doses, callers_names())
         program = Program(system, choice.methods, trusted=True)
@@ -112,6 +119,7 @@ class OdeModel:
         self._adopt(frame, Integrator(target, choice), parameterisation)
         if find_toolchain():  # building a model should not set off an install; the first solve checks too
             program.check()
+        check_model(target)
 
     def _adopt(self, frame: pd.DataFrame, integrator: Integrator, form: str) -> None:
         self.integrator, self._form = integrator, read_form(form)
@@ -157,6 +165,7 @@ class OdeModel:
                 random effects, also `"laplace"` and `"map"`.
             **options: `seed`, `chains`, `draws`, `progress` and the other `FitOptions`.
         """
+        require_measurements(self._target)
         return OdeFit.run(self, FitOptions.read(method=method, **options))
 
     def sample_prior(
@@ -224,7 +233,8 @@ class OdeModel:
     def infer(self, options: FitOptions, held_out: Floats | None = None) -> Posterior:
         target = self._target if held_out is None else self._target.without(held_out > 0)
         posterior = Inference(target, self.integrator.choice, self._form, options).run()
-        return replace(posterior, draws=self.integrator.with_rows(posterior.draws, options))
+        with stage("Solving under each draw", options):
+            return replace(posterior, draws=self.integrator.with_rows(posterior.draws, options))
 
     def to_dict(self) -> dict[str, Any]:
         return storage.to_dict(self.integrator, self._form)

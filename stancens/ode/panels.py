@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import Floats
 from ..engine.posterior import Draws
 from ..errors import ModelError, StancensWarning, suggest, warn
+from .data.doses import single_doses
 from .data.schedule import Schedule
 from .effects import unit_values
 from .integrator import Integrator
@@ -26,6 +27,7 @@ def plot_units(
     states: Sequence[str] | bool,
     log: bool | None,
     prob: float | None,
+    of_prior: bool = False,
 ) -> "Figure":
     """Fitted units' curves over their data. With no `prob`, there are no bands."""
     from ..plots.trajectories import Panel, plot_panels
@@ -43,9 +45,9 @@ def plot_units(
         )
     fitted = study.schedule
     rows = [fitted.rows_by_unit[u] for u in at]
-    times = _grid(fitted, at)
+    times = _grid(fitted, at, fitted.dose_counts(system))
     theta = unit_values(hierarchy, draws.thinned(_SAMPLES), study.cohort.take(at))
-    solution = Solution.solve(integrator, fitted.on_grid(at, times), theta)
+    solution = Solution.solve(integrator, fitted.on_grid(at, times), theta, of_prior)
     bands = solution.bands(prob or 0.5).reshape(5, *times.shape, -1)
     panels = [
         Panel(
@@ -63,11 +65,11 @@ def plot_units(
     return plot_panels(panels, responses, str(study.time), log, prob)
 
 
-def _grid(fitted: Schedule, units: list[int]) -> Floats:
+def _grid(fitted: Schedule, units: list[int], counts: list[Floats]) -> Floats:
     """Times for each unit: evenly spaced, and either side of each dose, so that its jump is drawn."""
     grids = []
     for u in units:
-        last, doses = fitted.time[fitted.rows_by_unit[u][-1]], fitted.doses[u][:_TIMES, 0]
+        last, doses = fitted.ends[u], single_doses(fitted.doses[u], counts[u])[:_TIMES, 0]
         near = np.concatenate([doses, doses + 1e-6 * (last - fitted.t0)])
         grids.append(np.union1d(np.linspace(fitted.t0, last, _TIMES), near[near < last]))
     return np.stack([np.pad(grid, (0, max(map(len, grids)) - len(grid)), "edge") for grid in grids])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..censoring import Censoring
+from ..censoring import Censoring, refuse_rows
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws
 from ..errors import DataError, ModelError
@@ -55,6 +55,12 @@ def simulate(
     family = integrator.solve(hierarchy.study.schedule, hierarchy.natural(eta), "family")["family"][0]
     for o, (name, response) in enumerate(zip(names, responses, strict=True)):
         truth = response.family.sample(rng, **family_values(system, family, o))
+        refuse_rows(
+            data.index,
+            np.isnan(truth),
+            f"At these values, {system.observations[o]!r} is not a distribution",
+            "Check that each expression is defined there, and that scales and shapes are above 0.",
+        )
         data = response.left_side.record(data, truth, each[o], rng).assign(**{name: truth})
     values = hierarchy.draws(population[None, None], group_effects[None], eta[None]).values.ravel()
     data.attrs["parameters"] = dict(zip(hierarchy.names, values.tolist(), strict=True))

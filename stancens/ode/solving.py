@@ -119,6 +119,11 @@ def failures(solved: Floats) -> Any:
     return np.isnan(solved.reshape(len(solved), -1)).all(axis=1)
 
 
+def advice_on_failure(system: System) -> str:
+    lag = ", a lag that puts a dose before t0" * bool(system.lag)
+    return f"Check for a division by zero{lag} or a state that grows without limit, or raise max_steps."
+
+
 def family_values(system: System, family: Floats, outcome: int) -> dict[str, Floats]:
     """One outcome's part of the generated `family`, by the parameters' names."""
     return {name: family[..., outcome, :, i] for i, name in enumerate(system.outcomes[outcome])}

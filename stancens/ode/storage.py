@@ -29,7 +29,7 @@ def to_dict(integrator: Integrator, form: str) -> dict[str, Any]:
         "system": _system_to_dict(target.program.system),
         "unit": study.unit,
         "time": study.time,
-        "t0": study.t0,
+        "t0": study.clock.t0,
         "doses": study.doses.to_dict(),
         "solver": asdict(integrator.choice),
         "correlated": h.correlated,
@@ -62,7 +62,8 @@ def _system_to_dict(system: System) -> dict[str, Any]:
         "derived": [[name, system.definitions[name].text] for name in system.derived],
         "lag": {name: source.text for name, source in system.lag.items()},
         "bioavailability": {name: source.text for name, source in system.bioavailability.items()},
-        "switch_times": [*(source.text for source in system.switches), *system.known_switches],
+        "switch_times": system.switch_times,
+        "real_division": system.real_division,
     }
 
 
@@ -79,4 +80,5 @@ def _system_from_dict(stored: Mapping[str, Any]) -> System:
         stored["lag"],
         stored["bioavailability"],
         stored["switch_times"],
+        stored.get("real_division", False),
     )

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, blocks
-from ..censoring import as_frame, numbers
+from ..censoring import as_frame, describe_values
 from ..engine.posterior import Draws
+from ..errors import DataWarning, warn
 from ..results.summary import tail_probabilities
 from .data.schedule import Schedule
 from .data.study import Cohort, Study
@@ -17,6 +18,7 @@ from .effects import unit_values
 from .equations.system import System
 from .integrator import Integrator
 from .solving import failures, family_values
+from .target import Target
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -39,9 +41,11 @@ class Solution:
     family: Floats
 
     @classmethod
-    def solve(cls, integrator: Integrator, schedule: Schedule, theta: Floats) -> "Solution":
+    def solve(cls, integrator: Integrator, schedule: Schedule, theta: Floats, of_prior: bool) -> "Solution":
+        """A prior may hold values at which the equations have no solution. They are left out of the bands."""
         system = integrator.target.program.system
-        solved = integrator.solve(schedule, theta, "family", *["quantity"] * bool(system.quantities))
+        kept = ("family", "quantity") if system.quantities else ("family",)
+        solved = integrator.solve(schedule, theta, *kept, allow_failures=of_prior)
         return cls(system, solved.get("quantity", solved["family"][:, 0, :, :0]), solved["family"])
 
     @property
@@ -69,6 +73,8 @@ class Solution:
         """Median, credible ends and predictive ends: (5, row, curve). Only outcomes have the last two."""
         tails, solved = tail_probabilities(prob), ~failures(self.family)
         credible = np.quantile(self.values()[solved], [0.5, *tails], axis=0)
+        if len(self.family) == 1:  # one point, such as a mode, has no interval
+            credible[1:] = np.nan
         predictive, family = np.full((2, *credible.shape[1:]), np.nan), self.family[solved]
         # Evenly spread errors, the same at every time, give smooth ends from few draws.
         count = len(family) * -(-_REPLICATES // len(family))
@@ -91,16 +97,19 @@ def trajectories(
     doses: Any,
     prob: float,
     as_draws: bool,
+    of_prior: bool,
 ) -> "pd.DataFrame | xr.DataArray":
     hierarchy = integrator.target.hierarchy
     study = hierarchy.study
     tail_probabilities(prob)
-    times = study.times(as_frame({study.time: numbers(times, "times")}))
+    times = study.times(as_frame({study.time: study.clock.numbers(times, "times")}))
     cohort, groups = _choose(study, units)
+    if groups == "new" and not isinstance(units, str):
+        _warn_of_unread(integrator.target, as_frame(units))
     cohort = study.with_constants(cohort, constants)
     count = len(cohort.labels)
     schedule = study.rows(cohort, np.repeat(np.arange(count), len(times)), np.tile(times, count), doses)
-    curves = Solution.solve(integrator, schedule, unit_values(hierarchy, draws, cohort, groups))
+    curves = Solution.solve(integrator, schedule, unit_values(hierarchy, draws, cohort, groups), of_prior)
     axes = {"unit": pd.Index(cohort.shown), "time": times, "name": list(curves.kinds)}
     if as_draws:
         import xarray as xr
@@ -124,3 +133,23 @@ def _choose(study: Study, units: UnitChoice) -> tuple[Cohort, str]:
     if hasattr(units, "columns") or isinstance(units, Mapping):
         return study.read(as_frame(units))[0], "new"
     return study.cohort.take(study.units.positions(units)), "known"
+
+
+def _warn_of_unread(target: Target, units: pd.DataFrame) -> None:
+    study = target.hierarchy.study
+    read = {study.unit, study.group, study.time, *study.unit_level_columns}
+    unread = [name for name in units.columns if name not in read and units[name].notna().any()]
+    outcomes = {name for response in target.responses for name in response.columns}
+    if measured := [name for name in unread if name in outcomes]:
+        warn(
+            f"The measurements in units= ({describe_values(measured)}) are not used: a new unit's curves are "
+            "those of any unit with its covariates. To learn from them, add its rows to the data and fit "
+            "again. Otherwise drop these columns.",
+            DataWarning,
+        )
+    if others := [name for name in unread if name not in outcomes]:
+        warn(
+            f"Columns of units= are not used: {describe_values(others)}. It gives labels, groups, covariates "
+            "and the columns of constants. Pass other constants as constants=, and doses as doses=.",
+            DataWarning,
+        )

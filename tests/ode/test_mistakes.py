@@ -1,6 +1,8 @@
 """Mistakes are reported in the user's terms, and before any C++ is compiled."""
 
 import json
+import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -44,6 +46,10 @@ def no_compiling(monkeypatch):
         ('#include "other.stan"\nddt_x = -k * x;', "'#' is not allowed"),
         ("ddt_x = -β * k;", "'β' is not allowed"),
         ("ddt_x = -x;", "'k' is used nowhere"),
+        ("ddt_x = 1 < t < 14 ? -k : 0;", "line 1: .*Write a < b && b < c"),
+        ("if (9 >= x + (t > 1) > k) ddt_x = 1; else ddt_x = 0;", "Write a < b && b < c"),
+        ("int n = 3;\nint half = n / 2;\nddt_x = -k * half;", "line 2: .*int.*real"),
+        ("int n = 3;\nn /= 2;\nddt_x = -k * n;", "line 2: "),
     ],
 )
 def test_mistakes_in_the_equations(equations, message):
@@ -80,6 +86,8 @@ def test_loops_locals_and_comments_are_fine():
         ({"parameters": {"k": 1.0}}, "must be Constant, Shared"),
         ({"lag": {"y": "k"}}, "'y' is not a state"),
         ({"solver": "rk4"}, "Did you mean 'rk45'"),
+        ({"lkj": 4}, "there are none"),
+        ({"observations": [sc.Observation("y", mu="x", sigma="sigma")] * 2}, "would count twice"),
         ({"rtol": 0}, "rtol must be positive"),
         ({"correlated": ["k", "x0"]}, "'k' is not a Random parameter"),
         ({"parameterisation": "centerd"}, "Did you mean 'centred'"),
@@ -102,6 +110,7 @@ def test_mistakes_in_the_declarations(changes, message):
         (lambda: sc.Shared(np.nan), "finite number"),
         (lambda: sc.Individual(1, formula="kg"), "unpooled"),
         (lambda: sc.State(), "initial value"),
+        (lambda: sc.Observation("survival(t, died)", mu="m", sigma="s"), "needs a family"),
         (lambda: sc.Observation("y", "gamma", mu="x", sigma="s"), "mu, shape"),
     ],
 )
@@ -135,7 +144,7 @@ def doses(**changes):
         ({}, doses(repeats=2), "no interval"),
         ({}, doses(every=2), "no repeats"),
         ({}, doses(every=2, repeats=1.5), "whole number"),
-        ({}, doses(lag="k"), "lag is not read from the doses"),
+        ({}, doses(lag="k"), r"'lag': Pass OdeModel\(..., lag="),
         ({}, {"doses": doses()["doses"].rename(columns={"id": "ID"})}, "would apply to every unit"),
     ],
 )
@@ -151,7 +160,7 @@ def plain(data):
 def test_names_labels_and_dtypes_change_neither_program_nor_data():
     def build(data, unit, time, y, kg):
         parameters = {"k": sc.Random(1, formula=f"`{kg}`"), "x0": sc.Constant(kg)}
-        given = pd.DataFrame({unit: data[unit].iloc[:1], time: 1, "state": "x", "amount": 2})
+        given = pd.DataFrame({unit: data[unit].iloc[::2], time: 1, "state": "x", "amount": 2})
         return decay(data, f"`{y}`", unit=unit, time=time, parameters=parameters, doses=given)
 
     names = {"id": "patient }", "time": "día; 1", "y": "load // $", "kg": "real"}
@@ -166,7 +175,9 @@ def test_names_labels_and_dtypes_change_neither_program_nor_data():
 def test_a_stored_model_reaches_stan_only_when_trusted(monkeypatch):
     parameters = {"k": sc.Random(1, formula="log(kg)", upper=5), "x0": sc.Random(2)}
     options = {"correlated": True, "priors": {"k": sc.priors.Gamma(2, 1)}, "switch_times": [1.5, "k"]}
-    model = decay(DATA, parameters=parameters, lag={"x": 0.1}, **options, **doses(every=1, repeats=2))
+    model = decay(
+        DATA, parameters=parameters, lag={"x": 0.1}, **options, **doses(id=["a", "b"], every=1, repeats=2)
+    )
     stored = json.loads(json.dumps(model.to_dict(), allow_nan=False, sort_keys=True))
     monkeypatch.setattr(program, "check_syntax", lambda code: pytest.fail("it reached stanc"))
     loaded = sc.OdeModel.from_dict(stored, model.data, trust=False)
@@ -180,3 +191,100 @@ def test_a_stored_model_reaches_stan_only_when_trusted(monkeypatch):
 def test_an_observation_cannot_be_a_quantile():
     with pytest.raises(sc.ModelError, match="needs a distribution"):
         sc.Observation("y", sc.Quantile(0.5), mu="x")
+
+
+VISITS = rows([1, 2, 3], units="abc", dropped=[0, 0, 1, 0, 0, 0, 0, 0, 1], end=np.repeat([3.5, 9, 4], 3))
+VISITS.loc[5, "time"] = 4
+VISITS = VISITS.assign(code=1 - VISITS["dropped"], day=VISITS["time"], died=np.repeat([1, 0, 1], 3))
+
+
+def with_lifetime(data, outcome, mu, **changes):
+    measured = sc.Observation("y", "lognormal", mu="log(x)", sigma="sigma")
+    return decay(data, observations=[measured, sc.Observation(outcome, "exponential", mu=mu)], **changes)
+
+
+@pytest.mark.parametrize("mu", ["x", "k + risk", "k * t"])
+@pytest.mark.parametrize(
+    "outcome",
+    ["survival(time, dropped)", "survival(end, died)", "censored(time, code)", "censored(day, code)", "time"],
+)
+def test_a_hazard_that_changes_over_time_is_refused(outcome, mu):
+    with pytest.raises(sc.ModelError, match="hazard is not integrated"):
+        with_lifetime(VISITS, outcome, mu, derived={"risk": "2 * x"})
+
+
+@pytest.mark.parametrize("outcome", ["survival(time, dropped)", "survival(end, died)"])
+def test_one_lifetime_is_not_counted_at_every_visit(outcome):
+    with pytest.raises(sc.DataError, match="count as another lifetime"):
+        with_lifetime(VISITS, outcome, "log(k)")
+
+
+def test_a_lifetime_may_depend_on_a_units_parameters():
+    once = VISITS.assign(end=VISITS["end"].where(VISITS["time"] == 3))
+    model = with_lifetime(once, "survival(end, died)", "log(k)")
+    assert model.stan_data["code"][1].tolist() == [2, 2, 0, 2, 2, 1, 2, 2, 0]
+
+
+def test_an_empty_outcome_can_be_declared_but_not_fitted():
+    with pytest.raises(sc.DataError, match="'y' is missing in every row"):
+        decay(DATA.assign(y=np.nan)).fit()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (doses(), "no row for unit 'b'.*amount 0"),
+        ({"lag": {"x": "k"}}, "No dose goes into 'x', so its lag"),
+        ({"bioavailability": {"x": 0.5}}, "so its bioavailability"),
+        ({"parameters": {"kg": sc.Constant("kg")}}, "'kg' is used nowhere"),
+        (
+            {"parameters": {"tau": sc.Shared(1)}, "switch_times": "tau"},
+            "'tau', so its posterior is its prior",
+        ),
+        ({"equations": "ddt_x = (fmod(t, 24) < 1) - k * x;"}, "line 1: .*switch_times"),
+        ({"equations": "real since = t - 3;\nddt_x = (since > 0) - k * x;"}, "line 2: .*switch_times"),
+        ({"equations": "ddt_x = (t == 12) - k * x;"}, "give the input as doses"),
+    ],
+)
+def test_what_would_have_no_effect_is_warned_of(changes, message):
+    with pytest.warns(sc.StancensWarning, match=message):
+        decay(DATA, **changes)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        doses(id=["a", "b"], amount=[1, 0]),
+        {"equations": "ddt_x = (fmod(t, 24) < 1) - k * x;", "switch_times": [1, 24, 25]},
+        {"equations": "real gap = x - t;\nddt_x = (gap > 0) + (x > t) + (t == 0 ? 1 : 1 / t) - k * x;"},
+        {"equations": "ddt_x = (1 < t && t - k < 14) - (x > 1 == k > 1) * x;"},
+    ],
+)
+def test_what_is_meant_is_not_warned_of(changes):
+    with warnings.catch_warnings(action="error"):
+        assert decay(DATA, **changes).parameter_names == ("x0", "k", "sigma")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"equations": f"ddt_x = {'-' * 3000}k * x;"},
+        {"equations": f"ddt_x = -k * {'(' * 5000}x{')' * 5000};"},
+        {"equations": f"ddt_x = -k * {'exp(' * 51}x{')' * 51};"},
+        {"equations": f"ddt_x = -k{' + x' * 5000};"},
+        {"equations": f"ddt_x = {'x ? 1 : ' * 2000}k;"},
+        {"equations": f"{'if (k) ' * 3000}ddt_x = 1;"},
+        {"equations": "ddt_x = -k;" + "ddt_x += x;" * 10**6},
+        {"derived": {"a": "k^" * 2000 + "k"}},
+        {"derived": {f"a{i}": "k" for i in range(100_000)}},
+        {"states": {"x": sc.State("x0" + " * 1" * 2000)}},
+        {"observations": sc.Observation("y", mu="!" * 2000 + "x", sigma="sigma")},
+        {"switch_times": np.arange(1e6)},
+        doses(id=["a", "b"], every=1e-9, repeats=1e12),
+    ],
+)
+def test_too_large_a_model_is_refused_at_once(changes):
+    start = time.process_time()
+    with pytest.raises(sc.StancensError, match="limit"):
+        decay(DATA, **changes)
+    assert time.process_time() - start < 1

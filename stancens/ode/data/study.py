@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Integers
-from ...censoring import column, label_text, numbers, refuse_rows
+from ...censoring import column, label_text
 from ...errors import DataError, ModelError, suggest
 from ...formulas import Design
 from ..declarations import finite_number
 from ..equations.system import System
+from .clock import Clock
+from .dose_table import read_doses
 from .doses import Doses
 from .schedule import Schedule
-from .units import Units
+from .units import Units, describe_units
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,7 @@ class Study:
         designs: The covariates of each parameter that has a population value.
         cohort: The fitted units.
         schedule: The fitted rows.
+        undosed: The fitted units that a table of doses by unit does not name.
     """
 
     def __init__(
@@ -59,7 +62,7 @@ class Study:
         doses: Any,
         scope: Mapping[str, Any] | None,
     ) -> None:
-        self.unit, self.time, self.t0, self._system = unit, time, finite_number(t0, "t0"), system
+        self.unit, self.time, self.clock, self._system = unit, time, Clock.of(frame, time, t0), system
         self.units = Units.read(column(frame, unit) if unit is not None else pd.Series(1, frame.index))
         self.index, self.group = frame.index, _group_column(system)
         self.groups = None if self.group is None else self._groups(frame, self.units, self.group)
@@ -68,9 +71,9 @@ class Study:
             name: Design.build(p.formula or "1", rows, scope) for name, p in system.pooled.items()
         }
         if not isinstance(doses, Doses):
-            doses = self.read_doses(doses, self.units.labels)
-        self.doses = doses
-        self.cohort, of_row = self.read(frame)
+            doses = self._read_doses(doses, self.units.labels)
+        self.doses, self.undosed = doses.completed(self.units.labels), doses.unnamed(self.units.labels)
+        self.cohort, of_row = self.read(frame, fitted=True)
         self.schedule = self.rows(self.cohort, of_row, self.times(frame))
 
     @property
@@ -79,20 +82,23 @@ class Study:
         constants = [p.value for p in self._system.constants.values() if isinstance(p.value, str)]
         return tuple(dict.fromkeys([*constants, *(c for d in self.designs.values() for c in d.columns)]))
 
-    def read(self, frame: pd.DataFrame, labelled: bool = True) -> tuple[Cohort, Integers]:
+    def read(
+        self, frame: pd.DataFrame, labelled: bool = True, fitted: bool = False
+    ) -> tuple[Cohort, Integers]:
         """The units in some rows, and each row's unit. Unless `labelled`, the unit column may be absent."""
         named = self.unit is not None and (labelled or self.unit in frame)
         table = pd.DataFrame({name: column(frame, name) for name in self.unit_level_columns}, frame.index)
         if self.unit is not None and named:
             units = Units.read(column(frame, self.unit))
         elif len(table.columns):
-            units = Units.read(table.groupby(list(table), dropna=False, sort=False, observed=True).ngroup())
+            alike = table.reset_index(drop=True).groupby(list(table), dropna=False, sort=False, observed=True)
+            units = Units.read(alike.ngroup())
         else:
             units = Units.read(pd.Series(1, frame.index))
         for name in (name for design in self.designs.values() for name in design.columns):
             units.check_constant(table[name], name)
         rows = units.first_rows(table)
-        matrices = [design.matrix(rows) for design in self.designs.values()]
+        matrices = [design.matrix(None if fitted else rows) for design in self.designs.values()]
         constants = [
             units.numbers(table, p.value) if isinstance(p.value, str) else np.full(len(units), p.value)
             for p in self._system.constants.values()
@@ -124,21 +130,11 @@ class Study:
             ):
                 if label_text(label) not in shown:
                     raise DataError(f"constants: there is no unit {label!r} here. {suggest(label, shown)}")
-                constants[shown.index(label_text(label)), names.index(name)] = finite_number(number, name)
+                constants[np.equal(shown, label_text(label)), names.index(name)] = finite_number(number, name)
         return replace(cohort, constants=constants)
 
     def times(self, frame: pd.DataFrame) -> Floats:
-        times = numbers(column(frame, self.time), self.time)
-        problem = f"The time {self.time!r} is"
-        refuse_rows(frame.index, ~np.isfinite(times), f"{problem} missing or infinite", "Fill it in.")
-        remedy = "Set t0 to the time at which the initial values hold; it may be negative."
-        refuse_rows(frame.index, times < self.t0, f"{problem} before t0 = {self.t0:g}", remedy)
-        return times
-
-    def read_doses(self, given: Any, labels: tuple[str, ...]) -> Doses:
-        return Doses.read(
-            given, self.unit, self.time, list(self._system.initial), dict.fromkeys(labels), self.t0
-        )
+        return self.clock.times(column(frame, self.time))
 
     def rows(self, cohort: Cohort, unit: Integers, times: Floats, doses: Any = None) -> Schedule:
         """Rows of a cohort's units, under the fitted doses or under others."""
@@ -146,8 +142,18 @@ class Study:
             tables = [self.doses.of(label) for label in cohort.labels]
         else:
             shown = tuple(map(label_text, cohort.shown))
-            tables = list(map(self.read_doses(doses, shown + self.units.labels).of, shown))
-        return Schedule(unit, times, self.t0, cohort.constants, tables)
+            others = self._read_doses(doses, shown + self.units.labels)
+            if unnamed := others.unnamed(shown):
+                raise DataError(
+                    f"The doses replace the fitted ones, but have none for {describe_units(unnamed)}. Add "
+                    "each unit's doses, or a row with amount 0 for none; or drop the unit column, to give "
+                    "every unit the same."
+                )
+            tables = list(map(others.of, shown))
+        return Schedule(unit, times, self.clock.t0, cohort.constants, tables)
+
+    def _read_doses(self, given: Any, labels: tuple[str, ...]) -> Doses:
+        return read_doses(given, self.unit, self.clock, list(self._system.initial), dict.fromkeys(labels))
 
     @staticmethod
     def _groups(frame: pd.DataFrame, units: Units, name: str) -> Units:

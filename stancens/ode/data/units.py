@@ -1,5 +1,6 @@
 """Which unit each row belongs to, and columns that have one value for each unit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,4 +78,8 @@ class Units:
         return result
 
     def _describe(self, marked: Any) -> str:
-        return f"unit{'s' * int(marked.sum() > 1)} {describe_values(np.array(self.labels)[marked])}"
+        return describe_units(np.array(self.labels)[marked].tolist())
+
+
+def describe_units(labels: Sequence[str]) -> str:
+    return f"unit{'s' * (len(labels) > 1)} {describe_values(labels)}"

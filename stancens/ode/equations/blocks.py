@@ -122,6 +122,11 @@ def rows(system: System) -> Fragment:
           );
           for (n in first:last) {{
             array[size(positive)] real states = x[n - first + 1];
+            for (s in 1:size(states)) {{  // a state held as a logarithm stops at exp(230)
+              if (!(abs(states[s]) < (positive[s] ? exp(229) : positive_infinity()))) {{
+                reject("A state has grown without limit.");
+              }}
+            }}
             for (o in 1:size(code)) {{
               array[{width}] real p = family_parameters(o, time[n], states, theta, constants[u]);
               if (keep_family) {{

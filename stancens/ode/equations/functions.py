@@ -8,6 +8,10 @@ from .system import System
 _UNIT = "array[] real theta_, data array[] real constants_"
 _ROW = f"data real t, array[] real x_, {_UNIT}"
 
+SMALLEST_SIGMA = 1e-100
+_PROPORTIONAL_ERROR = f"""// A proportional error vanishes with a state, which may end just below 0.
+result_[2] = abs(result_[2]) < {SMALLEST_SIGMA} ? {SMALLEST_SIGMA} : abs(result_[2]);"""
+
 
 def observation_functions(system: System) -> str:
     """Each outcome's family parameters and log-likelihood, and the derived quantities."""
@@ -15,6 +19,11 @@ def observation_functions(system: System) -> str:
     parameters, log_liks = [], []
     for observation, outcome in zip(system.observations, system.outcomes, strict=True):
         parameters.append(_fill(system, dict(enumerate(outcome.values(), 1))))
+        if "sigma" in outcome and system.needed_by([outcome["sigma"]]) & {
+            *system.changing,
+            *system.constants,
+        }:
+            parameters[-1] += f"\n{_PROPORTIONAL_ERROR}"
         family = observation.family
         arguments = [f"p[{i}]" for i in range(1, len(outcome) + 1)]
         if family.shape and family.shape.fixed is not None:
@@ -54,7 +63,7 @@ def solver_functions(system: System, methods: Sequence[str]) -> str:
         *_definitions(system, needed),
         *(f"real ddt_{name};" for name in position if f"ddt_{name}" not in system.equations.declared),
         f"vector[{size}] result_;",
-        system.equations.stan(system.quantities),
+        system.stan(system.equations),
         *(
             f"result_[{i}] = state_slope(ddt_{name}, {name}, {i}, rate_, scale_);"
             for name, i in position.items()
@@ -120,7 +129,7 @@ def _slots(system: System) -> dict[str, str]:
 
 def _definitions(system: System, needed: set[str]) -> list[str]:
     return [
-        source.stan(system.quantities, f"real {name} = ", ";")
+        system.stan(source, f"real {name} = ", ";")
         for name, source in system.definitions.items()
         if name in needed
     ]
@@ -132,7 +141,7 @@ def _fill(system: System, cells: Mapping[int, Source]) -> str:
         [
             *(f"real {name} = {slot};" for name, slot in _slots(system).items() if name in needed),
             *_definitions(system, needed),
-            *(source.stan(system.quantities, f"result_[{i}] = ", ";") for i, source in cells.items()),
+            *(system.stan(source, f"result_[{i}] = ", ";") for i, source in cells.items()),
         ]
     )
 

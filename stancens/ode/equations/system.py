@@ -2,14 +2,18 @@
 
 import graphlib
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...errors import ModelError, suggest
 from ..declarations import Constant, Estimated, Expression, Individual, Observation, State, finite_number
+from .arithmetic import divide_as_reals, floor_logarithms, widen_integers
+from .jumps import Jump, jumps, locals_that_use
 from .source import STAN_WORDS, Source
 
 _NAME = re.compile(r"[A-Za-z]\w*(?<!__)", re.ASCII)
+_NUMBER = re.compile(r"\d{1,99}\.?\d*")
 # The variables that share a scope with the user's, in functions.py.
 _GENERATED = frozenset({"t", "y_", "x_", "rate_", "scale_", "theta_", "constants_", "outcome_", "result_"})
 _UNKNOWN = "Declare it under states, parameters or derived; a column enters as Constant('column')."
@@ -24,7 +28,11 @@ class System:
         initial: The initial value of each state that is solved for.
         definitions: States in closed form and derived quantities, each after those that it uses.
         outcomes: For each observation, the expressions of its family's parameters.
+        changing: `t`, and the states and derived quantities that depend on it.
+        jumps: Where the equations jump with time alone.
+        switch_times: Those that the user gave. `switches` and `known_switches` add the times of `jumps`.
         known_switches: The switch times that are numbers, and so data.
+        real_division: False only for a model saved by version 0.1, which was fitted with `(1 + 2) / 4` as 0.
     """
 
     def __init__(
@@ -37,6 +45,7 @@ class System:
         lag: Mapping[str, Expression],
         bioavailability: Mapping[str, Expression],
         switch_times: Sequence[Expression],
+        real_division: bool = True,
     ) -> None:
         _check_kinds("states", states, State, "State(...)")
         _check_kinds("parameters", parameters, Constant | Estimated, "Constant, Shared, Individual or Random")
@@ -71,11 +80,16 @@ class System:
         ]
         self.lag = self._by_state("lag", lag)
         self.bioavailability = self._by_state("bioavailability", bioavailability)
-        expressions = [time for time in switch_times if isinstance(time, str)]
-        self.switches = [Source(f"switch time {i}", text) for i, text in enumerate(expressions, 1)]
-        self.known_switches = [
-            finite_number(t, "A switch time") for t in switch_times if not isinstance(t, str)
+        self.changing, self.real_division = self._with_dependants({"t", *self.initial}), real_division
+        self.jumps = list(self._jumps_in_time())
+        self.switch_times = [
+            t if isinstance(t, str) else finite_number(t, "A switch time") for t in switch_times
         ]
+        found = [jump.time for _, jump in self.jumps if jump.time is not None]
+        times = dict.fromkeys([*self.switch_times, *(float(t) if _NUMBER.fullmatch(t) else t for t in found)])
+        expressions = [time for time in times if isinstance(time, str)]
+        self.switches = [Source(f"switch time {i}", text) for i, text in enumerate(expressions, 1)]
+        self.known_switches = [time for time in times if not isinstance(time, str)]
         self._check_equations()
         self._check_uses()
 
@@ -98,6 +112,12 @@ class System:
                 names |= self.definitions[name].variables.keys()
         return names
 
+    def stan(self, source: Source, before: str = "", after: str = "") -> str:
+        """A source's lines as they go into the program."""
+        code = widen_integers(source.code)
+        code = divide_as_reals(code, source.variables, self.real_division)
+        return source.stan(floor_logarithms(code, {*self.quantities, *source.declared}), before, after)
+
     def check_free(self, taken: Iterable[str]) -> None:
         """Refuse a name of the user's that is among `taken`."""
         for name in taken:
@@ -107,6 +127,22 @@ class System:
             for argument in ("states", "parameters", "derived"):
                 if name in getattr(self, argument):
                     raise ModelError(f"In {argument}: {problem}")
+
+    def _jumps_in_time(self) -> Iterator[tuple[Source, Jump]]:
+        needed = self.needed_by([self.equations])
+        solved = self._with_dependants({*self.initial, *(f"ddt_{name}" for name in self.initial)})
+        for source in [self.equations, *(s for name, s in self.definitions.items() if name in needed)]:
+            timed = self.changing | locals_that_use(source, self.changing)
+            of_states = solved | locals_that_use(source, solved)
+            for jump in jumps(source, self.changing | solved):
+                if jump.names & timed and not jump.names & of_states:
+                    yield source, jump
+
+    def _with_dependants(self, names: set[str]) -> set[str]:
+        for name, source in self.definitions.items():
+            if not names.isdisjoint(source.variables):
+                names.add(name)
+        return names
 
     def _before_solving(self) -> list[Source]:
         return [*self.initial.values(), *self.lag.values(), *self.bioavailability.values(), *self.switches]
@@ -120,14 +156,13 @@ class System:
         return {name: _expression(f"the {argument} of {name}", text) for name, text in given.items()}
 
     def _check_declared_names(self) -> None:
-        names = [*self.states, *self.parameters, *self.derived]
-        for name in names:
+        for name, count in Counter([*self.states, *self.parameters, *self.derived]).items():
             if not isinstance(name, str) or not _NAME.fullmatch(name) or name.startswith("ddt_"):
                 raise ModelError(
                     f"{name!r} cannot name a state, parameter or derived quantity. Use ASCII letters, digits "
                     "and underscores; start with a letter, but not with ddt_; and do not end with __."
                 )
-            if names.count(name) > 1:
+            if count > 1:
                 raise ModelError(f"{name!r} is declared more than once among states, parameters and derived.")
         self.check_free(STAN_WORDS | _GENERATED)
         if not self.estimated:
@@ -162,7 +197,7 @@ class System:
             rates = [f"ddt_{name}" for name in self.initial] if source is self.equations else []
             source.check_names(known + rates, _UNKNOWN)
         for source in self._before_solving():
-            if self.needed_by([source]) & {"t", *self.initial}:
+            if not self.changing.isdisjoint(source.variables):
                 raise source.error(0, _BEFORE_SOLVING)
         for name in self.estimated.keys() - self.needed_by(self.sources()):
             raise ModelError(f"The parameter {name!r} is used nowhere, so it cannot be estimated. Remove it.")

@@ -19,6 +19,7 @@ from ..solving import Solver
 from ..target import Coordinates, Target
 from .at_mode import laplace, mode_estimate
 from .linearise import linearise
+from .progress import stage
 from .search import Peak, find_peaks
 
 _SCOUT_WARMUP, _SCOUT_DRAWS = 25, 50
@@ -55,24 +56,31 @@ class Inference:
         if method == "nuts":
             posterior = self._nuts()
         elif method == "map":
-            posterior = mode_estimate(target, self._peaks[0], options)
+            with stage("Finding standard errors", options):
+                posterior = mode_estimate(target, self._peaks[0], options)
         else:
-            attempt = laplace(target, self._peaks[0], options) if method == "laplace" else self._pathfinder()
+            with stage("Drawing from the approximation", options):
+                attempt = (
+                    laplace(target, self._peaks[0], options) if method == "laplace" else self._pathfinder()
+                )
             posterior = or_nuts(attempt, method, self._nuts)
-        return self._checked(posterior)
+        with stage("Checking the solver", options):
+            return self._checked(posterior)
 
     @cached_property
     def _peaks(self) -> list[Peak]:
         h = self._target.hierarchy
         start = read_values(h, self._options.chain_inits[0], h.guess())[0]
-        return find_peaks(self._target, self._choice, start, self._options, self._rng)
+        with stage("Searching for the mode", self._options, counted="rounds") as line:
+            return find_peaks(self._target, self._choice, start, self._options, self._rng, line.update)
 
     def _nuts(self) -> Posterior:
         target = self._target
         scouted = self._scout()
-        coordinates, points, variances = (
-            self._settle(scouted) if self._form == "whitened" else self._by_hand(scouted)
-        )
+        with stage("Tuning from the pilot", self._options):
+            self._solver = quick_solver(target, self._choice, target.draws(scouted).thinned(_POINTS_TO_CHECK))
+            tune = self._settle if self._form == "whitened" else self._by_hand
+            coordinates, points, variances = tune(scouted)
         inits = [
             self._init(coordinates, *pair) for pair in zip(points, self._options.chain_inits, strict=True)
         ]
@@ -88,7 +96,7 @@ class Inference:
         chains = max(2, self._options.chains)
         options = replace(self._options, chains=chains, draws=4 * _SCOUT_DRAWS // chains + 1, inits=None)
         with target.open(peak.coordinates, self._solver, options) as runner:
-            output = runner.sample(
+            return runner.sample(
                 "Pilot",
                 _SCOUT_WARMUP,
                 stream=100,
@@ -97,8 +105,6 @@ class Inference:
                 max_treedepth=6,
                 **step_size_only(_SCOUT_WARMUP),
             )
-        self._solver = quick_solver(target, self._choice, target.draws(output).thinned(_POINTS_TO_CHECK))
-        return output
 
     def _settle(self, scouted: StanOutput) -> tuple[Coordinates, Floats, Floats]:
         """Coordinates whitened over the scouted draws, a point for each chain, and the metric."""
@@ -158,6 +164,7 @@ class Inference:
         h, diagnostics = self._target.hierarchy, posterior.diagnostics
         problems, notes, error = list(diagnostics.problems), list(diagnostics.notes), None
         best, *others = self._peaks
+        problems += self._target.beliefs.conflicts(best.coordinates.centre, best.coordinates.factor)
         for other in others:
             drop = best.height - other.height
             moves = np.linalg.solve(

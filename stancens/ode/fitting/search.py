@@ -1,17 +1,19 @@
 """The search for the posterior's mode, with each unit's effects integrated out approximately."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...arrays import Floats
-from ...censoring import MISSING, describe_rows
+from ...censoring import EXACT, MISSING, describe_rows
 from ...engine.options import FitOptions
 from ...engine.runner import StanOutput
 from ...errors import DataError, EngineError, ModelError
 from ...parallel import map_in_threads
 from ..accuracy import search_solver
-from ..solving import Solver, failures
+from ..equations.functions import SMALLEST_SIGMA
+from ..solving import Solver, advice_on_failure, failures, family_values
 from ..target import Coordinates, Target
 from .linearise import linearise
 
@@ -49,7 +51,12 @@ class Peak:
 
 
 def find_peaks(
-    target: Target, choice: Solver, start: Floats, options: FitOptions, rng: np.random.Generator
+    target: Target,
+    choice: Solver,
+    start: Floats,
+    options: FitOptions,
+    rng: np.random.Generator,
+    on_round: Callable[[], object],
 ) -> list[Peak]:
     """Searches from the population vector `start` and from around it, more if they disagree; best first."""
     h = target.hierarchy
@@ -62,7 +69,7 @@ def find_peaks(
 
     def climb(population: Floats) -> list[Peak]:
         try:
-            return [_climb(target, population, solver, choice, options)]
+            return [_climb(target, population, solver, choice, options, on_round)]
         except EngineError as error:
             errors.append(error)
             return []
@@ -96,11 +103,19 @@ def curvature(target: Target, peak: Peak, options: FitOptions, count: int, step:
     return (hessian + hessian.T) / 2
 
 
-def _climb(target: Target, population: Floats, solver: Solver, choice: Solver, options: FitOptions) -> Peak:
+def _climb(
+    target: Target,
+    population: Floats,
+    solver: Solver,
+    choice: Solver,
+    options: FitOptions,
+    on_round: Callable[[], object],
+) -> Peak:
     """Optimise, whiten the effects where that ended, and repeat."""
     peak = _optimise(target, target.around(population), solver, options)
     solver = search_solver(target, choice, peak.eta)
     for _ in range(_MOST_ROUNDS):
+        on_round()
         H, h = linearise(target, peak.eta, solver)
         coordinates = replace(peak.coordinates, form="whitened", H=H, h=h)
         try:
@@ -141,8 +156,8 @@ def _check_start(target: Target, eta: Floats, solver: Solver) -> None:
     solved = target.solve(eta, solver, "log_lik", "family")
     if failures(solved["family"])[0]:
         raise ModelError(
-            f"The equations cannot be solved at the guesses ({solver}). Check for a division by zero or a "
-            "state that grows without limit, try other guesses, or raise max_steps."
+            f"The equations cannot be solved at the guesses ({solver}). Try other guesses. "
+            + advice_on_failure(target.program.system)
         )
     index = target.hierarchy.study.index
     for o, (observation, outcome) in enumerate(
@@ -152,7 +167,10 @@ def _check_start(target: Target, eta: Floats, solver: Solver) -> None:
         positive_at_zero = (
             observation.family.positive & (solved["family"][0, o, :, 0] < _AT_FLOOR) & (outcome.lower > 0)
         )
-        if (bad := (~np.isfinite(log_lik) | positive_at_zero) & (outcome.code != MISSING)).any():
+        sigma = family_values(target.program.system, solved["family"][0], o).get("sigma", 1.0)
+        # With no error left, a row is certain if its set holds mu, and has no density if it is exact.
+        no_error = (sigma <= SMALLEST_SIGMA) & ((outcome.code == EXACT) | (log_lik < -1))
+        if (bad := (~np.isfinite(log_lik) | positive_at_zero | no_error) & (outcome.code != MISSING)).any():
             raise DataError(
                 f"At the guesses, {observation!r} cannot have given {describe_rows(index, bad)}. Is a state "
                 "0 there, under a log or in a proportional error? A row at the time of a dose comes before "

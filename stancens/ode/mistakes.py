@@ -1,0 +1,117 @@
+"""Declarations that can be run, but would not mean what they say. A saved model is not checked for them."""
+
+import numpy as np
+import pandas as pd
+
+from ..censoring import EXACT
+from ..errors import DataError, DataWarning, ModelError, StancensWarning, warn
+from ..results.model import Response
+from .beliefs import DEFAULT_LKJ
+from .data.study import Study
+from .data.units import describe_units
+from .equations.source import Source
+from .equations.system import System
+from .equations.tokens import EQUALITIES, ORDERINGS, operands
+from .target import Target
+
+
+def check_model(target: Target) -> None:
+    """Raise, or warn, where part of a new model would be ignored or read as something else."""
+    system, study = target.program.system, target.hierarchy.study
+    for source in system.sources():
+        _refuse_chained_comparisons(source)
+    for response, expressions in zip(target.responses, system.outcomes, strict=True):
+        _check_event_times(response, study, bool(system.needed_by(expressions.values()) & system.changing))
+    outcomes = [response.left_side.text for response in target.responses]
+    for text in outcomes:
+        if outcomes.count(text) > 1:
+            raise ModelError(
+                f"{text!r} has more than one Observation, so its rows would count twice. Keep one."
+            )
+    if target.beliefs.lkj != DEFAULT_LKJ and not target.hierarchy.pairs:
+        raise ModelError(
+            "lkj= is the prior of correlations, and there are none. Give correlated=, or drop it."
+        )
+    study.schedule.dose_counts(system)
+    _warn_of_doses(system, study)
+    _warn_of_equations(system)
+
+
+def require_measurements(target: Target) -> None:
+    """An empty outcome will do for simulating, but not for fitting."""
+    for response in target.responses:
+        if not response.observed.counted.any():
+            raise DataError(
+                f"{response.observed.name!r} is missing in every row, so there is nothing to fit it to. "
+                "Check how the data were read, or drop its Observation. For the prior, call sample_prior()."
+            )
+
+
+def _refuse_chained_comparisons(source: Source) -> None:
+    code = source.code
+    for i, token in enumerate(code):
+        for kind in (kind for kind in (ORDERINGS, EQUALITIES) if token.text in kind):
+            after = i + len(operands(code, i)[1]) + 1
+            if after < len(code) and code[after].text in kind:
+                problem = "Stan reads a < b < c as (a < b) < c, which compares 0 or 1 with c."
+                raise source.error(token.line, f"{problem} Write a < b && b < c.")
+
+
+def _check_event_times(response: Response, study: Study, changes: bool) -> None:
+    """A family is taken at the row's time alone, which is right for a measurement but not for a lifetime."""
+    left_side, outcome, counted = response.left_side, response.observed.outcome, response.observed.counted
+    time, unit = study.schedule.time[counted], study.schedule.unit[counted]
+    lower, upper, code = outcome.lower[counted], outcome.upper[counted], outcome.code[counted]
+    is_the_time = ((lower == time) | (upper == time)).all() and (code != EXACT).any() and len(set(time)) > 2
+    if not (left_side.form == "survival" or left_side.name == study.time or is_the_time):
+        return
+    if changes:
+        raise ModelError(
+            f"{left_side.text!r} is a time to an event, and its distribution depends on t or on a state. The "
+            "hazard is not integrated over time, so the estimates would be wrong. Let it depend on "
+            "parameters and constants alone, or fit it by sc.Regression, with a row for each stretch of "
+            "follow-up and truncation=. If it is a measurement, write it with censored(...) or limits(...)."
+        )
+    last = pd.Series(lower).groupby(unit).transform("max").to_numpy()
+    events = code == EXACT
+    if 1 < len(set(unit)) < len(unit) and events.any() and (lower == last)[events].all():
+        raise DataError(
+            f"{left_side.text!r} seems to be one time to an event for each unit, but units have it on "
+            "several rows, each of which would count as another lifetime. Put it in columns that are filled "
+            "in on one row of each unit, and empty on the others."
+        )
+
+
+def _warn_of_doses(system: System, study: Study) -> None:
+    if study.undosed:
+        warn(
+            f"The doses have no row for {describe_units(study.undosed)}, which therefore get none. If that "
+            "is right, as for a placebo, say so by a row with amount 0.",
+            DataWarning,
+        )
+    dosed = set(np.concatenate(study.schedule.doses)[:, 1])
+    for argument in ("lag", "bioavailability"):
+        for position, name in enumerate(system.initial, 1):
+            if name in getattr(system, argument) and position not in dosed:
+                warn(f"No dose goes into {name!r}, so its {argument} has no effect.", DataWarning)
+
+
+def _warn_of_equations(system: System) -> None:
+    for name in system.constants.keys() - system.needed_by(system.sources()):
+        warn(
+            f"The Constant {name!r} is used nowhere. Use it in an expression, or remove it.", StancensWarning
+        )
+    observed = [source for outcome in system.outcomes for source in outcome.values()]
+    solving = [system.equations, *system.initial.values(), *system.lag.values()]
+    reached = system.needed_by([*observed, *solving, *system.bioavailability.values()])
+    for name in system.estimated.keys() - reached:
+        warn(f"No equation or observation uses {name!r}, so its posterior is its prior.", StancensWarning)
+    if not system.switch_times:
+        for source, jump in system.jumps:
+            if jump.time is None:
+                problem = (
+                    "this changes abruptly at times that cannot be read from it, and the solver may step "
+                    "over a short change. List them in switch_times=, or give the input as doses."
+                )
+                warn(str(source.error(jump.line, problem)), StancensWarning)
+                break
