@@ -14,7 +14,7 @@ from formulaic.parser.types import Factor, Term
 from ..arrays import Floats
 from ..censoring import column, describe_rows, too_deep
 from ..errors import DataError, ModelError
-from ..format_1 import in_format_1
+from ..format_1 import in_format_1, shared_states
 from ..memory import require_memory
 from .algebra import expand
 from .columns import clean_like, read_predictor
@@ -70,6 +70,8 @@ class Design:
                 values = read_predictor(column(frame, name), name, categorical)
                 data[name, categorical] = values.reset_index(drop=True)
             transforms.append(Transform.learn(expression, readings, data, len(frame), borrowed))
+        for leader, follower in shared_states([transform.text for transform in transforms]):
+            transforms[follower].adopt_state(transforms[leader])
         factors = {transform.text: transform.fitted(frame.index) for transform in transforms}
         _refuse_nesting_in_a_number(parents, factors)
         _refuse_too_wide(terms, factors, len(frame))

@@ -11,7 +11,7 @@ from ..censoring import canonical
 _STRING = r"""(?:(?<!\w)[rR])?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _TOKEN = re.compile(
     rf"`(?P<quoted>[^`]+)`|(?<![\w.])Q\(\s*(?P<called>{_STRING})\s*\)|(?P<string>{_STRING})"
-    r"|(?<![\w.])(?P<word>\w[\w.\u0300-\u036f]*)(?P<after>(?=\s*(?:\(|=(?!=))))?"
+    r"|%in%|(?<![\w.])(?P<word>\w[\w.\u0300-\u036f]*)(?P<after>(?=\s*(?:\(|=(?!=))))?"
     r"|(?P<call>(?<=[\w)\]])[(\[]|\{)|(?P<open>[(\[])|(?P<close>[)\]}])"
 )
 _STAND_IN = re.compile(r"\b_s\d+\b")

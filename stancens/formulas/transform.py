@@ -81,6 +81,11 @@ class Transform:
         """Whether it is made of parts that are known to work row by row."""
         return self.expression.unlisted is None and not self.borrowed
 
+    def adopt_state(self, other: "Transform") -> None:
+        """Use the means and knots that a term of the same form learns."""
+        other.run(other.tree.body, other.data)
+        self.constants.update({k: v for k, v in other.constants.items() if isinstance(v, dict)})
+
     def fitted(self, index: pd.Index) -> Any:
         """On the fitted rows, whose labels these are."""
         return self._complete(self.run(self.tree.body, self.data), index)
@@ -222,7 +227,7 @@ class _Learner(ast.NodeTransformer):
 
     def _prepare(self, call: ast.Call) -> None:
         function = self._transform.run(call.func, self._transform.data)
-        if isinstance(function, np.ufunc) and len(call.args) > function.nin:
+        if isinstance(function, np.ufunc) and len(call.args) > function.nin and not in_format_1():
             raise ModelError(  # NumPy would take the next one as the place for its result
                 f"In {self._transform.text!r}, {function.__name__} takes {function.nin} "
                 f"argument{'s' * (function.nin > 1)}, not {len(call.args)}."

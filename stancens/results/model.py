@@ -1,7 +1,7 @@
 """All that results, checks and plots know of a model. Regressions and ODE models both provide it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..engine.options import FitOptions
 from ..engine.posterior import Draws, Posterior
 from ..errors import ModelError, suggest
 from ..families import Family
+from ..format_1 import in_format_1
 
 # Family parameters of the rows asked for, by name. Each broadcasts to (sample, row).
 RowParameters = Callable[[Rows], dict[str, Floats]]
@@ -33,6 +34,7 @@ class Response:
     truncation: tuple[Any, Any] | None = None
     weights: str | None = None
     weight_kind: str | None = None
+    of_format_1: bool = field(default_factory=in_format_1)
 
     @classmethod
     def read(

@@ -200,7 +200,9 @@ def wells(sites=3, each=3):
     return data.assign(x=rng.normal(size=len(well)), y=rng.normal(size=len(well)) + well % 4)
 
 
-@pytest.mark.parametrize("terms", ["site / well", "site:well", "site + site:well", "0 + site / well"])
+@pytest.mark.parametrize(
+    "terms", ["site / well", "site:well", "site + site:well", "0 + site / well", "well %in% site"]
+)
 @pytest.mark.parametrize("sites", [3, 25])
 def test_nested_levels_give_the_means_of_the_inner_ones(terms, sites):
     data = wells(sites, 4)

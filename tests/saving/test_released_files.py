@@ -59,8 +59,19 @@ def answers(fit):
 
 @pytest.mark.parametrize("version", range(1, fit_file.FORMAT_VERSION + 1))
 @pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.filterwarnings("error::stancens.DataWarning")
 def test_a_released_file_gives_the_same_answers(kind, version, tmp_path):
-    path = FOLDER / f"format_{version}_{kind}.nc"
+    check_answers(FOLDER / f"format_{version}_{kind}.nc", tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["terms", "survivors", "words"])
+def test_so_does_one_whose_input_is_now_refused_or_read_another_way(kind, tmp_path):
+    with pytest.warns(sc.DataWarning, match="fit it again") as caught:
+        check_answers(FOLDER / f"format_1_misread_{kind}.nc", tmp_path)
+    assert len(caught) == 3
+
+
+def check_answers(path, tmp_path):
     sc.load(path).save(tmp_path / "again.nc")
     for fit in map(sc.load, (path, tmp_path / "again.nc")):
         found = answers(fit)

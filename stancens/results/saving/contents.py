@@ -28,6 +28,7 @@ def save(path: Path, model: Model, posterior: Posterior, options: FitOptions) ->
     description = {
         "class": next(c.__name__ for c in type(model).__mro__ if c.__module__.startswith("stancens.")),
         "model": stored,
+        "rules": 1 if model.responses[0].of_format_1 else 2,
         "data": frame,
         "names": draws.names,
         "positions": parameter_positions(draws.names),
@@ -62,6 +63,10 @@ def restore_posterior(description: Mapping[str, Any], groups: Groups) -> Posteri
         for name, kind in description["stats"].items()
     }
     return Posterior(Draws(names, values, hidden, stats), diagnostics)
+
+
+def matches_probe(description: Mapping[str, Any], draws: Draws, model: Model) -> bool:
+    return np.allclose(probe(model, draws), description["probe"], rtol=1e-6, atol=1e-9, equal_nan=True)
 
 
 def probe(model: Model, draws: Draws) -> Floats:

@@ -18,7 +18,7 @@ import xarray as xr
 from ...errors import DataError
 from ...memory import require_memory
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _BUILT_IN_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32}
 Groups = dict[str, xr.Dataset]
 
@@ -68,7 +68,8 @@ def read(path: Path) -> tuple[dict[str, Any], Groups]:
             groups = {node.path.strip("/"): node.to_dataset(inherit=False).load() for node in nodes}
         if _digest(attrs["stancens_fit"], groups) != attrs["stancens_sha256"]:
             raise ValueError("its contents do not match its checksum")
-        return json.loads(attrs["stancens_fit"]), groups
+        # Format 1 did not say by which rules its table was read.
+        return {"rules": 1} | json.loads(attrs["stancens_fit"]), groups
     except DataError:
         raise
     except Exception as error:  # HDF5 and its readers raise every kind on damaged bytes
