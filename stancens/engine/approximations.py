@@ -7,10 +7,11 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import ConvergenceWarning, warn
-from .importance import Weights, smoothed_weights
+from .importance import smoothed_weights
 from .options import FitOptions
 from .posterior import Diagnostics, Draws, Posterior
 from .process import StanFailure
+from .proposal import Proposal
 from .runner import Runner, StanOutput, Values
 
 # Pareto k cannot be estimated from fewer, however few draws were asked for.
@@ -41,11 +42,16 @@ class Laplace:
         """Corrected draws, or why they cannot be trusted."""
         points, log_ratios = self.propose(_proposals(options), rng)
         weights = smoothed_weights(log_ratios)
-        if weights.pareto_k > 0.45 or weights.ess < 0.85 * len(points):
-            # A skewed posterior has a tail that normal draws seldom reach, and weights cannot supply it.
-            points, log_proposal = _heavier_tailed(points, weights, rng)
-            log_ratios = self.log_density(points) - log_proposal
-        return _corrected(to_draws(points), log_ratios, options)
+        if weights.pareto_k <= 0.45 and weights.ess >= 0.9 * len(points):
+            return _corrected(to_draws(points), log_ratios, options)
+        # A skewed posterior has a tail that normal draws seldom reach, and weights cannot supply it.
+        wider = Proposal.around(points, weights)
+        points = wider.sample(len(points), rng)
+        log_ratios = self.log_density(points) - wider.log_density(points)
+        attempt = _corrected(to_draws(points), log_ratios, options)
+        if isinstance(attempt, Posterior) and wider.misses_a_tail(self.log_density, points, log_ratios, rng):
+            return "the posterior has a tail that its draws do not reach"
+        return attempt
 
 
 def run_pathfinder(
@@ -86,16 +92,3 @@ def _corrected(proposals: Draws, log_ratios: Floats, options: FitOptions) -> Pos
     ess = min(weights.ess, float(len(chosen)))
     diagnostics = Diagnostics(options.method, route, pareto_k=weights.pareto_k, importance_ess=ess)
     return Posterior(proposals.take(chosen.reshape(shape)), diagnostics)
-
-
-def _heavier_tailed(points: Floats, weights: Weights, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """As many new points, from a Student t with the weighted points' moments; and their log densities."""
-    count, size = points.shape
-    mean = weights.values @ points
-    # A few heavy points give a poor covariance, so the unweighted one counts as several points a dimension.
-    trust = weights.ess / (weights.ess + 5 * size)
-    mixed = trust * weights.values + (1 - trust) / count
-    root = np.linalg.cholesky(((points - mean).T * mixed) @ (points - mean))
-    nu = 6 + 2 * size
-    standard = rng.standard_normal((count, size)) / np.sqrt(rng.chisquare(nu, (count, 1)) / nu)
-    return mean + standard @ root.T, -(nu + size) / 2 * np.log1p(np.square(standard).sum(axis=1) / nu)

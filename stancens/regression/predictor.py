@@ -35,6 +35,7 @@ class Predictor(Component):
     scale: OutcomeScale
     intercept_prior: Prior | None = None  # in place of the usual default
     given: Mapping[str, Prior] = field(default_factory=dict)
+    on_ridge: bool = False  # whether Stan's parameter is the distance from a `Ridge`
 
     @property
     def stan_name(self) -> str:
@@ -153,7 +154,7 @@ class Predictor(Component):
                 vector[{p}_K] {p}_prior_shift;
                 matrix[{p}_K, {p}_K] {p}_prior_map;
                 array[{p}_K] row_vector[4] {p}_prior;""",
-            parameters="" if self.effects else f"vector[{p}_K] {p}_b;",
+            parameters="" if self.effects or self.on_ridge else f"vector[{p}_K] {p}_b;",
             model=f"target += log_priors({p}_prior_shift + {p}_prior_map * {p}_b, {p}_prior);",
             generated_quantities=f"vector[with_log_lik ? {p}_K : 0] {p}_coefficients;\n"
             f"if (with_log_lik) {{\n{p}_coefficients = {p}_shift + {p}_map * {p}_b;\n}}",
@@ -181,7 +182,7 @@ class Predictor(Component):
         return {f"{self.stan_name}_{key}": value for key, value in values.items()}
 
     def to_stan(self, coordinates: Floats) -> dict[str, Floats]:
-        return {f"{self.stan_name}_b": coordinates}
+        return {f"{self.stan_name}_{'raw' if self.on_ridge else 'b'}": coordinates}
 
     def from_stan(self, variables: Mapping[str, Floats]) -> Floats:
         return variables[f"{self.stan_name}_b"]

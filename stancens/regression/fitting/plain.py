@@ -15,6 +15,7 @@ from ...engine.options import FitOptions
 from ...engine.posterior import Draws, Posterior
 from ...engine.runner import Runner, StanOutput, open_runner
 from ..program import Program
+from ..ridge import Ridge
 from ..scalar import Scalar
 from ..scale import OutcomeScale
 from ..starts import starting_points
@@ -44,17 +45,31 @@ class PlainInference:
         return or_nuts(self._laplace() if method == "laplace" else self._pathfinder(), method, self._nuts)
 
     def _nuts(self) -> Posterior:
-        mode, doubt, efficiency = self._modes[0], self._mode_doubt, 0.0
-        if doubt is None:
-            weights = smoothed_weights(self._normal.propose(_DRAWS_TO_CHECK, self._rng)[1])
-            efficiency = weights.ess / _DRAWS_TO_CHECK
-            # Among nearly equal weights, the shape of the tail is noise.
-            if (fault := weights.fault(least_share=0.1)) and efficiency < NEARLY_NORMAL:
-                doubt = f"a normal approximation fits the posterior poorly ({fault})"
+        mode, doubt, efficiency, ridge = self._modes[0], self._mode_doubt, 0.0, None
         covariance = mode.covariance if mode.found else np.eye(len(mode.point))
-        start = Start(self._inits(), covariance, doubt, normality=efficiency)
-        with self._open() as runner:
+        if doubt is None:
+            doubt, efficiency = self._check(self._normal)
+            if efficiency < NEARLY_NORMAL and (traced := self._trace_ridge()):
+                ridge, mean, covariance = traced
+                density = partial(ridge.log_density, self._density)
+                doubt, efficiency = self._check(Laplace(mean, np.linalg.cholesky(covariance), density))
+        start = Start(self._inits(ridge), covariance, doubt, normality=efficiency)
+        with self._open(ridge) as runner:
             return run_nuts(runner, start, self._to_draws)
+
+    def _check(self, normal: Laplace) -> tuple[str | None, float]:
+        """Why a normal approximation is poor, if it is; and the share of its draws that are effective."""
+        weights = smoothed_weights(normal.propose(_DRAWS_TO_CHECK, self._rng)[1])
+        efficiency = weights.ess / _DRAWS_TO_CHECK
+        # Among nearly equal weights, the shape of the tail is noise.
+        if (fault := weights.fault(least_share=0.1)) and efficiency < NEARLY_NORMAL:
+            return f"a normal approximation fits the posterior poorly ({fault})", efficiency
+        return None, efficiency
+
+    def _trace_ridge(self) -> tuple[Ridge, Floats, Floats] | None:
+        if not self._parameters.on_ridge:
+            return None
+        return Ridge.trace(self._density.derivatives, self._modes[0], self._parameters.spans[0].stop)
 
     def _laplace(self) -> Posterior | str:
         if self._mode_doubt:
@@ -102,18 +117,19 @@ class PlainInference:
     def _normal(self) -> Laplace:
         return Laplace(self._modes[0].point, self._modes[0].root, self._density)
 
-    def _inits(self, width: float = 2) -> list[dict[str, Floats]]:
+    def _inits(self, ridge: Ridge | None = None, width: float = 2) -> list[dict[str, Floats]]:
         """Chains start `width` times as dispersed as the posterior, and take turns at its modes."""
         inits = []
         for chain, given in enumerate(self._options.chain_inits):
             mode = self._modes[chain % len(self._modes)]
             move = width * mode.root @ self._rng.standard_normal(len(mode.point))
             point = mode.point + move / max(1, np.abs(move).max())  # a skewed posterior has a steep side
-            inits.append(self._parameters.to_stan(self._parameters.with_values(point, given)))
+            point = self._parameters.with_values(point, given)
+            inits.append(self._parameters.to_stan(ridge.straighten(point) if ridge else point))
         return inits
 
-    def _open(self) -> AbstractContextManager[Runner]:
-        data = self._program.data(self._observed) | {"with_log_lik": 0}
+    def _open(self, ridge: Ridge | None = None) -> AbstractContextManager[Runner]:
+        data = self._program.data(self._observed) | {"with_log_lik": 0} | (ridge.stan_data() if ridge else {})
         return open_runner(self._program.code, data, self._options)
 
     def _to_draws(self, output: StanOutput) -> Draws:
