@@ -62,5 +62,5 @@ class Proposal:
             there = target(moved)
             taken = np.log(rng.random(len(at))) < there - height
             at[taken], height[taken] = moved[taken], there[taken]
-            visits += np.count_nonzero(height - self.log_density(at) > heavy)
+            visits += int(np.count_nonzero(height - self.log_density(at) > heavy))
         return visits > _MOST_HEAVY * _WALKERS * _STEPS

@@ -15,7 +15,8 @@ def legend(figure):
     return [text.get_text() for text in figure.legends[0].get_texts()]
 
 
-def test_survival_curves_are_the_population_predictions(weibull):
+def test_survival_curves_are_the_predictions_for_rows_that_are_alike(trial):
+    weibull = sc.Regression("survival(time, event) ~ arm", trial, "weibull").fit("laplace", seed=1, draws=100)
     figure = weibull.plot_survival("arm")
     assert {"arm = control", "arm = drug", "Kaplan-Meier", "right-censored"} <= set(legend(figure))
     for arm, curve in zip(["control", "drug"], lines(figure, 1.8), strict=True):

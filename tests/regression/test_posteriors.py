@@ -145,6 +145,22 @@ def test_a_poor_approximation_gives_way_to_nuts():
     assert fit.summary()["r_hat"].notna().all()
 
 
+@pytest.mark.filterwarnings("ignore::stancens.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_laplace_on_a_curved_posterior_has_the_tails_of_nuts_or_gives_way(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"time": rng.weibull(1.4, 30)})
+    model = sc.Regression("time ~ 1", data, "gengamma")
+    fit = model.fit("laplace", **QUIET)
+    if fit.diagnostics.method == "laplace":
+        exact, summary = model.fit(draws=10_000, adapt_delta=0.95, **QUIET).draws(), fit.summary()
+        for name, row in summary.iterrows():
+            assert (exact[name] < row["lower"]).mean() < 0.04
+            assert (exact[name] > row["upper"]).mean() < 0.04
+    else:
+        assert "failed its check" in fit.diagnostics.notes[0]
+
+
 @pytest.mark.parametrize("method", ["laplace", "pathfinder"])
 def test_an_approximation_reports_its_importance_ess(method):
     fit = sc.Regression(TOBIT + "x + z", tobit(1000)).fit(method, **QUIET)
