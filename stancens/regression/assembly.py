@@ -51,7 +51,7 @@ class Assembly:
         scale = OutcomeScale.of(
             response.observed, parametric, terms["mu"].fitted_offset, data[list(predictors)]
         )
-        parameters = Parameters.build(family, terms, scale, spec.priors, spec.truncated)
+        parameters = Parameters.build(family, terms, scale, spec.priors)
         for effect in parameters.effects:
             response.observed.require_unsampled(
                 f"The estimate of {effect.scale_names[0]!r}",

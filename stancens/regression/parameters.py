@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -34,18 +34,9 @@ class Parameters:
 
     @classmethod
     def build(
-        cls,
-        family: Family,
-        terms: Mapping[str, Terms],
-        scale: OutcomeScale,
-        priors: PriorChoice,
-        truncated: bool,
+        cls, family: Family, terms: Mapping[str, Terms], scale: OutcomeScale, priors: PriorChoice
     ) -> "Parameters":
         plain = cls(tuple(_component(name, family, terms, scale) for name in family.parameters), {})
-        mu, *others = plain.components
-        if truncated and family.has_sigma and "sigma" not in terms and not plain.effects:
-            assert isinstance(mu, Predictor)
-            plain = cls((replace(mu, on_ridge=True), *others), {})
         for name, count in Counter([*plain.names, *plain.pooled_names]).items():
             if count > 1:
                 raise DataError(
@@ -67,10 +58,6 @@ class Parameters:
     @property
     def predictors(self) -> list[Predictor]:
         return [part for part in self.components if isinstance(part, Predictor)]
-
-    @property
-    def on_ridge(self) -> bool:
-        return self.predictors[0].on_ridge
 
     @property
     def effects(self) -> list[Effect]:

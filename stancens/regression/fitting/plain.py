@@ -1,7 +1,9 @@
 """The four ways of fitting a regression with no effects. All begin at the mode, which NumPy finds."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -45,17 +47,27 @@ class PlainInference:
         return or_nuts(self._laplace() if method == "laplace" else self._pathfinder(), method, self._nuts)
 
     def _nuts(self) -> Posterior:
-        mode, doubt, efficiency, ridge = self._modes[0], self._mode_doubt, 0.0, None
-        covariance = mode.covariance if mode.found else np.eye(len(mode.point))
+        mode, doubt, efficiency = self._modes[0], self._mode_doubt, 0.0
         if doubt is None:
             doubt, efficiency = self._check(self._normal)
-            if efficiency < NEARLY_NORMAL and (traced := self._trace_ridge()):
-                ridge, mean, covariance = traced
-                density = partial(ridge.log_density, self._density)
-                doubt, efficiency = self._check(Laplace(mean, np.linalg.cholesky(covariance), density))
-        start = Start(self._inits(ridge), covariance, doubt, normality=efficiency)
-        with self._open(ridge) as runner:
+            only_a_tail = self._program.truncated or self._scale.mostly_censored
+            if only_a_tail and efficiency < NEARLY_NORMAL and (posterior := self._nuts_along_ridge()):
+                return posterior
+        covariance = mode.covariance if mode.found else np.eye(len(mode.point))
+        start = Start(self._inits(), covariance, doubt, normality=efficiency)
+        with self._open(self._program) as runner:
             return run_nuts(runner, start, self._to_draws)
+
+    def _nuts_along_ridge(self) -> Posterior | None:
+        program, size = self._program.along_ridge(), self._parameters.spans[0].stop
+        if not program or not (traced := Ridge.trace(self._density.derivatives, self._modes[0], size)):
+            return None
+        ridge, mean, covariance = traced
+        normal = Laplace(mean, np.linalg.cholesky(covariance), partial(ridge.log_density, self._density))
+        doubt, efficiency = self._check(normal)
+        inits = [program.parameters.to_stan(ridge.straighten(point)) for point in self._first_points(2)]
+        with self._open(program, **ridge.stan_data()) as runner:
+            return run_nuts(runner, Start(inits, covariance, doubt, normality=efficiency), self._to_draws)
 
     def _check(self, normal: Laplace) -> tuple[str | None, float]:
         """Why a normal approximation is poor, if it is; and the share of its draws that are effective."""
@@ -66,11 +78,6 @@ class PlainInference:
             return f"a normal approximation fits the posterior poorly ({fault})", efficiency
         return None, efficiency
 
-    def _trace_ridge(self) -> tuple[Ridge, Floats, Floats] | None:
-        if not self._parameters.on_ridge:
-            return None
-        return Ridge.trace(self._density.derivatives, self._modes[0], self._parameters.spans[0].stop)
-
     def _laplace(self) -> Posterior | str:
         if self._mode_doubt:
             return self._mode_doubt
@@ -79,7 +86,7 @@ class PlainInference:
     def _pathfinder(self) -> Posterior | str:
         if self._mode_doubt:
             return self._mode_doubt
-        with self._open() as runner:
+        with self._open(self._program) as runner:
             return run_pathfinder(runner, self._inits(width=10), self._to_draws)
 
     def _map(self) -> Posterior:
@@ -117,20 +124,20 @@ class PlainInference:
     def _normal(self) -> Laplace:
         return Laplace(self._modes[0].point, self._modes[0].root, self._density)
 
-    def _inits(self, ridge: Ridge | None = None, width: float = 2) -> list[dict[str, Floats]]:
+    def _inits(self, width: float = 2) -> list[dict[str, Floats]]:
+        return [self._parameters.to_stan(point) for point in self._first_points(width)]
+
+    def _first_points(self, width: float) -> Iterator[Floats]:
         """Chains start `width` times as dispersed as the posterior, and take turns at its modes."""
-        inits = []
         for chain, given in enumerate(self._options.chain_inits):
             mode = self._modes[chain % len(self._modes)]
             move = width * mode.root @ self._rng.standard_normal(len(mode.point))
             point = mode.point + move / max(1, np.abs(move).max())  # a skewed posterior has a steep side
-            point = self._parameters.with_values(point, given)
-            inits.append(self._parameters.to_stan(ridge.straighten(point) if ridge else point))
-        return inits
+            yield self._parameters.with_values(point, given)
 
-    def _open(self, ridge: Ridge | None = None) -> AbstractContextManager[Runner]:
-        data = self._program.data(self._observed) | {"with_log_lik": 0} | (ridge.stan_data() if ridge else {})
-        return open_runner(self._program.code, data, self._options)
+    def _open(self, program: Program, **tuning: Any) -> AbstractContextManager[Runner]:
+        data = program.data(self._observed) | tuning | {"with_log_lik": 0}
+        return open_runner(program.code, data, self._options)
 
     def _to_draws(self, output: StanOutput) -> Draws:
         return self._parameters.draws(self._parameters.from_stan(output.variables))
