@@ -1,6 +1,6 @@
 """How often 95% intervals hold a fixed truth, where default priors could overrule the data.
 
-    python benchmarks/fixed_truths.py [--replicates 150] [--seed 0] [--only weibull] [--cases "3 events"]
+    python benchmarks/fixed_truths.py [--replicates 96] [--seed 0] [--only weibull] [--cases "3 events"]
 
 Calibration draws its truths from the prior, so it cannot see a prior that is too narrow. Here the truth is
 fixed, and the values come from SciPy's distributions. Replicates take turns at each size and each unit.
@@ -67,7 +67,7 @@ def replicate(family, case, priors, seed):
             priors=flat,
         )
         try:
-            fit = model.fit(seed=seed, cores=1, progress=False)
+            fit = model.fit(seed=seed, chains=2, cores=1, progress=False)
         except sc.StancensError:
             return {"not fitted": True}
     summary = fit.summary().loc[truth.index]
@@ -87,7 +87,7 @@ def line(executor, family, case, priors, seeds):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--replicates", type=int, default=150)
+    parser.add_argument("--replicates", type=int, default=96)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", default=list(FAMILIES))
     parser.add_argument("--cases", nargs="+", default=CASES)

@@ -103,7 +103,8 @@ def fragment(sigma: str) -> Fragment:
         parameters="vector[mu_K] mu_raw;",
         transformed_parameters=f"""
             real ratio = {sigma} / ridge_unit;
-            vector[mu_K] mu_b = ridge_curve * [1 / ratio, 1, ratio, ratio^2]' + ratio^ridge_power * mu_raw;""",
+            vector[mu_K] mu_b = ridge_curve * [1 / ratio, 1, ratio, ratio^2]'
+            + ratio^ridge_power * mu_raw;""",
         model="target += mu_K * ridge_power * log(ratio);  // the Jacobian",
     )
 
