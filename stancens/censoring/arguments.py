@@ -87,7 +87,8 @@ class Arguments:
         outcome = Censored(lower, upper, left, right, name=name, labels=self.index)
         # Many exports leave a value past the limit blank. If no row is at the limit, this may be one.
         limited = (key for key in _LIMITS if key in self and np.isfinite(self.numbers(key)).any())
-        if (key := next(limited, None)) and not (outcome.code == (RIGHT if key == "right" else LEFT)).any():
+        key = next(limited, None) if (outcome.code != MISSING).any() else None
+        if key and not (outcome.code == (RIGHT if key == "right" else LEFT)).any():
             side = "above" if key == "right" else "below"
             self.warn(
                 outcome.code == MISSING,

@@ -64,7 +64,7 @@ def survival(time: Any, event: Any, *, left: Any = None, right: Any = None) -> C
         untimed & ~happened & np.isnan(end),
         f"{time!r} is empty, though {event!r} says that the row is censored,",
         "Fill in the time of the last follow-up, or give the end of follow-up as right=. If nothing is "
-        "known of these rows, drop them.",
+        f"known of these rows, empty {event!r} too.",
     )
     given.warn(
         untimed & np.isnan(end),

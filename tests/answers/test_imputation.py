@@ -24,7 +24,7 @@ def test_intervals_hold_the_hidden_truth(family, kind):
         {"lo": np.where(hidden, lower, linear), "hi": np.where(hidden, upper, linear), "y": linear}
     )
     data = (np.exp(data).replace(0, np.nan) if weibull else data).assign(x=x)
-    fit = sc.Regression("interval(lo, hi) ~ x", data, family).fit("laplace", seed=1, draws=100)
+    fit = sc.Regression("interval(lo, hi) ~ x", data, family).fit("laplace", seed=1, draws=500)
 
     table, rows = fit.impute(prob=0.9), data[hidden]
     assert table.index.equals(rows.index) and len(rows) > 2000

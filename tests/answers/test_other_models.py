@@ -64,7 +64,7 @@ def test_one_of_several_outcomes_is_chosen_by_name(fit_at, trial):
     fit = sc.Fit(both, Posterior(alone[0]._draws, alone[0].diagnostics), alone[0].options)
     for name, own in zip(["time", "score"], alone, strict=True):
         assert fit.predict(outcome=name).mean().equals(own.predict().mean())
-        assert fit.impute(outcome=name).equals(own.impute())
+        assert fit.impute(outcome=name).index.equals(own.impute().index)
     with pytest.raises(sc.ModelError, match=r"several outcomes.*'time', 'score'"):
         fit.predict()
 

@@ -39,7 +39,9 @@ def test_tables_are_quantiles_of_the_draws(weibull, trial, prob):
     assert draws.dims == ("chain", "draw", "row")
     assert list(draws["row"]) == list(trial.index)
     quantiles = np.quantile(draws, [0.5, (1 - prob) / 2, (1 + prob) / 2], axis=(0, 1)).T
-    pd.testing.assert_frame_equal(table, pd.DataFrame(quantiles, trial.index, COLUMNS))
+    pd.testing.assert_frame_equal(
+        table, pd.DataFrame(quantiles, trial.index, pd.Index(COLUMNS, name="survival (t=20)"))
+    )
     pd.testing.assert_frame_equal(table, weibull.predict(prob=prob).survival(20))
 
 
@@ -67,9 +69,9 @@ def test_times_and_limits_can_be_columns(weibull, trial):
 
     fit = sc.Regression("limits(score, right=cap) ~ age", trial.assign(cap=2)).fit("map")
     capped = fit.predict({"age": [70, 70], "cap": [2, 1]}).recorded_mean()
-    assert (
-        capped.iloc[1, 0] == fit.predict({"age": [70]}).recorded_mean(right=1).iloc[0, 0] < capped.iloc[0, 0]
-    )
+    alone = fit.predict({"age": [70]}).recorded_mean(right=1).iloc[0, 0]
+    assert capped.iloc[1, 0] == pytest.approx(alone, rel=1e-14)
+    assert alone < capped.iloc[0, 0]
     with pytest.raises(sc.DataError, match=r"'cap'.*right="):
         fit.predict({"age": [70]}).recorded_mean()
 

@@ -31,7 +31,7 @@ def test_defaults_and_bounds_at_zero():
 
 @pytest.mark.parametrize("rows", [1, [1], slice(1, 2), FRAME.n == 2])
 def test_rows_stay_together(rows):
-    part = read(truncation=("entry", 10), weights="n")[rows]
+    part = read(truncation=("entry", 10), weights="n", weight_kind="frequency")[rows]
     assert (len(part), part.index[0], part.weights[0], part.outcome.upper[0]) == (1, "b", 2, 3)
     assert (part.window.lower[0], part.window.upper[0]) == (1, 10)
 

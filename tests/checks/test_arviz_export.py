@@ -16,7 +16,7 @@ plt.switch_backend("agg")
 
 def fit_of(data, formula="survival(y, event) ~ x", method="laplace", draws=250, **options):
     model = sc.Regression(formula, data, **{"family": "weibull", **options})
-    return model.fit(method, seed=1, draws=draws, progress=False)
+    return model.fit(method, seed=1, draws=None if method == "map" else draws, progress=False)
 
 
 def assert_same_loo(fit):
@@ -31,7 +31,8 @@ def assert_same_loo(fit):
 def data():
     data = censored_sample("right", 120, seed=0)[0]
     data.loc[3, ["y", "event"]] = 0, False  # a constant column of log_lik
-    data.loc[5, "y"] = np.nan
+    data = data.astype({"event": float})
+    data.loc[5, ["y", "event"]] = np.nan
     return data
 
 
@@ -89,7 +90,7 @@ def test_any_index(data, index, tmp_path):
 def test_whole_weights_become_copies_and_others_are_left_out(data):
     assert_same_loo(fit_of(data.assign(n=np.arange(120) % 3), weights="n"))
     with pytest.warns(sc.StancensWarning, match="knows no weights"):
-        exported = fit_of(data.assign(n=1.5), weights="n").to_arviz()
+        exported = fit_of(data.assign(n=1.5), weights="n", weight_kind="frequency").to_arviz()
     assert not hasattr(exported, "log_likelihood")
     assert "weights" in exported.posterior.attrs["left_out"]
 

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.arviz
 
 
 def fit_of(data, formula="limits(y, left=0) ~ x", method="laplace", draws=500, **options):
+    draws = None if method == "map" else draws
     return sc.Regression(formula, data, **options).fit(method, seed=1, draws=draws, progress=False)
 
 
@@ -50,12 +51,12 @@ def test_log_lik_refuses_bad_options(fit, options):
 
 
 def exact_loo(x, y):
-    """Under flat priors on the coefficients and on sigma, a left-out row's prediction is Student's t."""
+    """Under flat priors on the coefficients and on log sigma, a left-out row's prediction is Student's t."""
     design, scores = np.column_stack([np.ones(len(x)), x]), []
     for row in range(len(x)):
         rest, values = np.delete(design, row, 0), np.delete(y, row)
         beta, (squares,), *_ = np.linalg.lstsq(rest, values)
-        df = len(values) - 3
+        df = len(values) - 2
         variance = squares / df * (1 + design[row] @ np.linalg.solve(rest.T @ rest, design[row]))
         scores.append(stats.t.logpdf(y[row], df, design[row] @ beta, np.sqrt(variance)))
     return np.array(scores)

@@ -8,6 +8,7 @@ from censored_samples import censored_sample
 from ode.models import QUIET, decay, rows
 
 import stancens as sc
+from stancens.engine.options import FitOptions
 from stancens.engine.posterior import Draws, Posterior
 
 plt.switch_backend("agg")
@@ -76,8 +77,8 @@ def test_two_responses():
     data = censored_sample("right", 400, seed=0)[0]
     data["z"] = (data.x + np.random.default_rng(1).normal(size=400)).where(data.index % 4 > 0)
     models = [sc.Regression("survival(y, event) ~ x", data, "weibull"), sc.Regression("z ~ x", data)]
-    singles = [model.fit("laplace", draws=250, **QUIET) for model in models]
-    both = sc.Fit.run(SideBySide(models), singles[0].options)
+    options, joined = FitOptions.read(method="laplace", draws=250, **QUIET), SideBySide(models)
+    *singles, both = (sc.Fit(model, model.infer(options), options) for model in (*models, joined))
     loo, exported = both.loo(), both.to_arviz()
     assert loo.elpd == pytest.approx(sum(fit.loo().elpd for fit in singles), abs=0.01)
     assert both.kfold(3).elpd == pytest.approx(loo.elpd, abs=6)

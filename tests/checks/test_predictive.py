@@ -63,7 +63,8 @@ def test_replicates_are_censored_as_the_data_were(kind):
 
 def test_pit_values_lie_in_each_rows_own_range():
     data, options = censored_sample("entry", 100, seed=0)
-    data.loc[2, "y"] = np.nan
+    data = data.astype({"event": float})
+    data.loc[2, ["y", "event"]] = np.nan
     data.index = data.index // 2
     fit = fit_of(data, **options)
     draws, values = fit.draws(), fit.pit().values
@@ -72,8 +73,8 @@ def test_pit_values_lie_in_each_rows_own_range():
     cdf = (1 - weibull.sf(data.y) / weibull.sf(data.entry)).mean(axis=0)
     assert values.index.equals(data.index)
     np.testing.assert_array_equal(values.isna(), data.y.isna())
-    np.testing.assert_allclose(values[data.event], cdf[data.event], rtol=1e-8)
-    assert (values >= cdf)[~data.event & data.y.notna()].all()
+    np.testing.assert_allclose(values[data.event == 1], cdf[data.event == 1], rtol=1e-8)
+    assert (values >= cdf)[data.event == 0].all()
 
 
 @pytest.fixture(scope="module")

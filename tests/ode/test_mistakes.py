@@ -220,7 +220,7 @@ def test_one_lifetime_is_not_counted_at_every_visit(outcome):
 
 
 def test_a_lifetime_may_depend_on_a_units_parameters():
-    once = VISITS.assign(end=VISITS["end"].where(VISITS["time"] == 3))
+    once = VISITS.assign(**VISITS[["end", "died"]].where(VISITS["time"] >= 3))
     model = with_lifetime(once, "survival(end, died)", "log(k)")
     assert model.stan_data["code"][1].tolist() == [2, 2, 0, 2, 2, 1, 2, 2, 0]
 

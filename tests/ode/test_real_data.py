@@ -12,7 +12,7 @@ import stancens as sc
 def theophylline():
     data = reference.table("theoph.csv")
     doses = data.drop_duplicates("subject").assign(time=0, state="gut").rename(columns={"dose": "amount"})
-    solved = oral(data, doses)
+    solved = oral(data, doses[["subject", "time", "state", "amount"]])
     closed = sc.OdeModel(
         None,
         data,

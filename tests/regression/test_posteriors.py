@@ -34,7 +34,9 @@ def independent_posterior(model, data, terms, rough):
     priors = list(model.priors.values())
     for values, prior in zip([beta @ x.mean(axis=0), *beta.T[1:]], priors, strict=False):
         log_p += stats.norm.logpdf(values, prior.mu, prior.sigma)
-    if model.family.has_sigma:
+    if isinstance(priors[-1], sc.priors.LogNormal):
+        log_p += stats.norm.logpdf(points[:, k], priors[k].mu, priors[k].sigma)
+    elif model.family.has_sigma:
         log_p += stats.t.logpdf(sigma[:, 0], priors[k].nu, scale=priors[k].sigma) + points[:, k]
     weights = np.exp(log_p - log_p.max())
     return np.hstack([beta, sigma])[:, : rough.shape[1]], weights / weights.sum()
