@@ -59,6 +59,7 @@ def buckley_james(
     log: bool = True,
     *,
     weights: str | None = None,
+    weight_kind: str | None = None,
     replicates: int = 200,
     seed: int | None = 0,
 ) -> BuckleyJames:
@@ -70,7 +71,8 @@ def buckley_james(
         formula: As for `Regression`, with ordinary terms and offsets. Censoring must all be on one side.
         data: A data frame.
         log: Whether to model the outcome's logarithm.
-        weights: A column of frequency weights.
+        weights: A column of weights.
+        weight_kind: `"frequency"` or `"sampling"`, as for `Regression`. Weights that are not whole need it.
         replicates: How many times to refit with random row weights, for the standard errors.
         seed: For those weights.
 
@@ -82,7 +84,7 @@ def buckley_james(
         raise ModelError(f"log must be True or False, not {log!r}.")
     replicates = whole_number(replicates, "replicates", 2)
     (left_side, right_side), frame = split_formula(formula), as_frame(data)
-    observed = read_observed(left_side, frame, positive=log, weights=weights)
+    observed = read_observed(left_side, frame, positive=log, weights=weights, weight_kind=weight_kind)
     others = [name for name in frame.columns if name not in (*left_side.columns, weights)]
     terms = Terms.build(right_side, frame, others, callers_names())
     if terms.effects:
@@ -99,8 +101,12 @@ def buckley_james(
     with single_threaded_blas:
         point, period = problem.solve(counts, np.zeros(len(names)))
         # Random weights, unlike resampled rows, never lose a rare level.
+        # A frequency is so many observations. Under sampling weights a row is one, and keeps its weight.
+        copies = np.ones(len(counts)) if observed.sampled else counts
         rng = np.random.default_rng(seed)
-        refits = [problem.solve(rng.gamma(counts) + 1e-12, point)[0] for _ in range(replicates)]
+        refits = [
+            problem.solve(rng.gamma(copies) * (counts / copies) + 1e-12, point)[0] for _ in range(replicates)
+        ]
     if not period:
         warn(
             f"Buckley-James found neither a fixed point nor a cycle in {_MOST_STEPS} steps, so the estimates "

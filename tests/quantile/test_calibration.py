@@ -26,7 +26,8 @@ def study(censoring, tau, replicates, method):
     for seed in range(replicates):
         data = simulate(censoring, np.random.default_rng([seed, round(100 * tau)]), 1000)
         model = sc.Regression("censored(y, code) ~ x + g", data, family=sc.Quantile(tau))
-        tables.append(model.fit(method, seed=seed, draws=250, cores=1, progress=False).summary(0.9))
+        options = {} if method == "map" else {"seed": seed, "draws": 250}
+        tables.append(model.fit(method, cores=1, progress=False, **options).summary(0.9))
     mean, lower, upper = (np.array([table[key] for table in tables]) for key in ("mean", "lower", "upper"))
     return (mean.mean(axis=0) - truth) / mean.std(axis=0), ((lower < truth) & (truth < upper)).mean(axis=0)
 

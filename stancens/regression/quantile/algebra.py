@@ -4,6 +4,8 @@ import numpy as np
 
 from ...arrays import Floats, Integers
 
+_SHORTEST = 1e-6
+
 
 def totals(groups: Integers, values: Floats, count: int = 0) -> Floats:
     """The sum of the values in each group, for at least `count` groups."""
@@ -17,6 +19,18 @@ def weighted_quantile(values: Floats, weights: Floats, levels: Floats | list[flo
     return np.interp(levels, (np.cumsum(mass) - mass / 2) / mass.sum(), distinct)
 
 
+def mixture_quantile(centres: Floats, lengths: Floats, weights: Floats, levels: Floats) -> Floats:
+    """As `weighted_quantile`, with each weight spread evenly over a length. Both are of order 1."""
+    lengths = np.where(lengths > _SHORTEST, lengths, 0)
+    knots, ends = np.unique([centres - lengths / 2, centres + lengths / 2], return_inverse=True)
+    first, last = ends.reshape(2, -1)
+    heights = weights / np.where(first < last, lengths, np.inf)
+    density = np.cumsum(totals(first, heights, len(knots)) - totals(last, heights, len(knots)))
+    points = totals(first, weights * (first == last), len(knots))
+    mass = points + np.r_[0, np.maximum(density[:-1], 0) * np.diff(knots)]
+    return np.interp(levels, (np.cumsum(mass) - points / 2) / mass.sum(), knots)
+
+
 def whitened(matrix: Floats, weights: Floats) -> Floats:
     """Orthogonal columns with the same span, each with a mean square of 1."""
     products = gram(matrix, weights / weights.sum())
@@ -28,12 +42,6 @@ def whitened(matrix: Floats, weights: Floats) -> Floats:
 
 def gram(matrix: Floats, weights: Floats) -> Floats:
     return (matrix.T * weights) @ matrix
-
-
-def leverage(matrix: Floats, each: Floats, weights: Floats) -> Floats:
-    """One copy of each row's share of a weighted least-squares fit."""
-    inverse = np.linalg.pinv(gram(matrix, each * weights), hermitian=True)
-    return np.minimum(each * (matrix @ inverse * matrix).sum(axis=1), 1)
 
 
 def eigen_relative(matrix: Floats, reference: Floats) -> tuple[Floats, Floats]:

@@ -10,13 +10,14 @@ from ...engine.posterior import Draws
 from ..density import LogPosterior
 from ..predictor import Predictor
 from .algebra import eigen_relative
+from .effects import widened
 from .working import Working
 
 _LEAST_SHARE = 0.25  # of the variance that a model with effects drew
 
 
 def corrected(draws: Draws, predictor: Predictor, working: Working, density: LogPosterior) -> Draws:
-    """Stretch the ordinary coefficients. Effects and their scales stay as drawn."""
+    """Centre and stretch the ordinary coefficients. `density` holds any effects at their mean."""
     size = len(predictor.names)
     points = predictor.from_user(draws.samples(predictor.names))
     centre = points.mean(axis=0)
@@ -31,11 +32,16 @@ def corrected(draws: Draws, predictor: Predictor, working: Working, density: Log
 
     # One draw's worth of the expected covariance keeps a handful of draws from being singular.
     drawn = ((points - centre).T @ (points - centre) + own) / draws.size
+    # Averaging over the posterior blurs the loss once more, which biases the mean under skewed errors.
+    mode = find_mode(density.derivatives, centre)
     if predictor.effects:  # `own` and `wanted` hold the effects fixed, and only the draws know the rest
-        stretch, middle = _stretch(drawn, drawn + wanted - own, _LEAST_SHARE), centre
+        middle = mode.point if mode.found else centre
+        # The effects' errors blur the values too, and may bias the mode as much as averaging does the mean.
+        bias = working.excess * np.outer(middle - centre, middle - centre)
+        stretch = _stretch(drawn, drawn + wanted - own + bias, _LEAST_SHARE)
+        for effect in predictor.effects if working.excess > 1 else ():
+            draws = widened(effect, draws, points, working.excess)
     else:
-        # Averaging over the posterior blurs the loss once more, which biases the mean under skewed errors.
-        mode = find_mode(density.derivatives, centre)
         is_near = mode.found and mode.distance(centre) < np.sqrt(size)  # a prior can make a second mode
         stretch, middle = _stretch(drawn, wanted, 0), mode.point if is_near else centre
     values = draws.values.copy()

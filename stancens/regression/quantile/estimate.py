@@ -8,7 +8,7 @@ from scipy import special
 
 from ...arrays import Floats, Integers
 from ...engine.newton import Derivatives, find_mode
-from .algebra import gram, weighted_quantile
+from .algebra import gram, mixture_quantile
 from .bounds import Bounds
 from .histogram import Histogram
 from .loss import CheckLoss
@@ -49,7 +49,7 @@ class Spread:
 
 @dataclass(frozen=True, eq=False)
 class QuantileFit:
-    """A fit of the quantile `mu`, in which each row counts by its frequency weight times `use`."""
+    """A fit of the quantile `mu`, in which each row counts by its weight times `use`."""
 
     tau: float
     spread: Spread
@@ -109,9 +109,12 @@ class QuantileFit:
     @cached_property
     def _residual_quantiles(self) -> Floats:
         spread, row = self.spread, self.spread.row
-        residuals = (spread.centre - self.mu[row]) / spread.ruler.scale[row]
+        # The pieces of one cell have the same residual, so their centres alone would look like a spike.
+        residuals, lengths = [spread.centre - self.mu[row], 2 * np.pi * spread.width] / spread.ruler.scale[
+            row
+        ]
         levels = self.tau + self.window * np.array([-1, 0, 1])
-        return weighted_quantile(residuals, spread.share * self.weights[row], levels)
+        return mixture_quantile(residuals, lengths, spread.share * self.weights[row], levels)
 
     def _minimum(self, design: Floats) -> Floats:
         frequencies = self.spread.bounds.weights

@@ -5,7 +5,8 @@ import pandas as pd
 
 from ...arrays import Floats, Mask
 from ...censoring import describe_rows
-from .algebra import eigen_relative, gram, leverage
+from .algebra import eigen_relative, gram
+from .bounds import Bounds
 from .estimate import QuantileFit
 
 _MOST_ROWS_BEYOND = 0.5
@@ -33,7 +34,7 @@ def hidden(estimate: QuantileFit, design: Floats, index: pd.Index) -> tuple[tupl
         way = max(sides, key=lambda way: bounds.weights @ sides[way][0])
         return (_problem(tau, f"it is {where}", way),), ()
     for way, (_, mass, unseen) in sides.items():
-        if (rows := _unseen_rows(design, bounds.weights, mass, unseen)).any():
+        if (rows := _unseen_rows(design, bounds, mass, unseen)).any():
             fact = f"it is seldom or never reached in one part of the data ({described(rows)})"
             return (_problem(tau, fact, way),), ()
     if (expected := min(tau, 1 - tau) * bounds.weights.sum()) < max(_FEWEST_PAST, design.shape[1]):
@@ -53,9 +54,9 @@ def _problem(tau: float, fact: str, way: str) -> str:
     )
 
 
-def _unseen_rows(design: Floats, weights: Floats, mass: Floats, unseen: Mask) -> Mask:
+def _unseen_rows(design: Floats, bounds: Bounds, mass: Floats, unseen: Mask) -> Mask:
     """The rows that hold some coefficient, if hardly any of them is known to be past the quantile."""
-    slack = 0.05 * leverage(design, np.ones(len(design)), weights)
+    weights, slack = bounds.weights, 0.05 * bounds.leverage(design, np.ones(len(design)))
     sizes, root = eigen_relative(
         gram(design, weights * mass * unseen), gram(design, weights * (mass + slack))
     )

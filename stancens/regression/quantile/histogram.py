@@ -45,7 +45,7 @@ class Histogram:
         upper: Where it ends.
         edges: The cells' edges, from 0 to 1.
         features: A constant and standardised columns.
-        weights: The rows' frequency weights.
+        weights: The rows' weights.
     """
 
     lower: Floats

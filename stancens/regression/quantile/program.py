@@ -27,7 +27,8 @@ from ..scale import OutcomeScale
 from ..starts import least_squares
 from .algebra import gram
 from .correction import corrected
-from .working import Working
+from .effects import mean_effects
+from .working import FirstFit, Working
 
 _CELLS_IN_CACHE = 50_000
 
@@ -45,8 +46,8 @@ class QuantileProgram(Program):
     def working(self, observed: Observed) -> Working:
         if observed not in self._made:
             design, offset = self._mu.design(slice(None))
-            around = self._first_effects(observed) if self._mu.effects else None
-            self._made[observed] = Working.of(self.family, observed, design, offset, around)
+            first = self._first_fit(observed) if self._mu.effects else None
+            self._made[observed] = Working.of(self.family, observed, design, offset, first)
         return self._made[observed]
 
     def log_posterior(self, observed: Observed, cores: int) -> LogPosterior:
@@ -57,7 +58,9 @@ class QuantileProgram(Program):
         working, counts = self.working(observed), np.where(observed.weights > 0, observed.weights, 1)
         values = working.mu + working.loss.derivatives(working.mu)[0] / counts / working.information
         values[np.bincount(working.loss.row, minlength=len(values)) == 0] = np.nan
-        return [self._pilot_under(FAMILIES["normal"], replace(observed, outcome=Censored(values, values)))]
+        return self._pilot_under(FAMILIES["normal"], replace(observed, outcome=Censored(values, values)))[1][
+            :1
+        ]
 
     def pull(self, observed: Observed, estimates: list[Estimate], part: Component) -> tuple[Floats, Floats]:
         working, mu = self.working(observed), estimates[0].on_every_row()
@@ -72,7 +75,8 @@ class QuantileProgram(Program):
             problems=(*working.problems, *before.problems),
             notes=(*before.notes, *working.notes),
         )
-        draws = corrected(posterior.draws, self._mu, working, self.log_posterior(observed, 1))
+        effects = mean_effects(self._mu.effects, posterior.draws, len(observed))
+        draws = corrected(posterior.draws, self._mu, working, _WorkingPosterior(self._mu, working, effects))
         return Posterior(draws, diagnostics)
 
     def stan_parameters(self, draws: Draws) -> NoReturn:
@@ -88,24 +92,28 @@ class QuantileProgram(Program):
     def _outcome_data(self, observed: Observed) -> dict[str, Any]:
         return {"N": len(observed), "with_log_lik": 1, **self.working(observed).loss.stan_data()}
 
-    def _first_effects(self, observed: Observed) -> Floats:
-        """What the effects add to each row's mu in a parametric fit."""
-        return np.sum(self._pilot_under(self.family.stand_in, observed).by_effect(), axis=0)
+    def _first_fit(self, observed: Observed) -> FirstFit:
+        program, estimates = self._pilot_under(self.family.stand_in, observed)
+        information = program.pull(observed, estimates, self._mu)[1].sum()
+        return FirstFit(
+            np.sum(estimates[0].by_effect(), axis=0), information / observed.weights[observed.counted].sum()
+        )
 
-    def _pilot_under(self, family: Family, observed: Observed) -> Estimate:
+    def _pilot_under(self, family: Family, observed: Observed) -> tuple[Program, list[Estimate]]:
         """The pilot fit of the same terms, under a family that has a sigma."""
         scale = OutcomeScale.of(observed, family, self._mu.terms.fitted_offset)
         sigma = Scalar("sigma", LOG, HalfStudentT(3, 2.5 * scale.spread))
         program = Program(family, Parameters((self._mu, sigma), {}), truncated=False)
-        return program.pilot(observed, least_squares(program, scale))[0]
+        return program, program.pilot(observed, least_squares(program, scale))
 
 
 class _WorkingPosterior(LogPosterior):
-    """The twin of the Stan program of a model with no effects."""
+    """The twin of the Stan program of a model with no effects, or with what they add to mu held fixed."""
 
-    def __init__(self, mu: Predictor, working: Working) -> None:
+    def __init__(self, mu: Predictor, working: Working, effects: Floats | float = 0.0) -> None:
         self._mu, self._loss = mu, working.loss
-        self._design, self._base = mu.design(slice(None))
+        self._design, base = mu.design(slice(None))
+        self._base = base + effects
         covariance = np.linalg.pinv(working.curvature, hermitian=True)
         self._averaged = self._loss.blurred(np.sqrt((self._design @ covariance * self._design).sum(axis=1)))
 
