@@ -9,15 +9,16 @@ import stancens as sc
 
 def test_every_table_says_what_it_holds(weibull, tobit):
     tables = {
-        "difference in mean (no horizon: extrapolated past": weibull.contrast("arm", "control", "drug"),
+        "difference in mean (no horizon)": weibull.contrast("arm", "control", "drug"),
         "difference in rmst": weibull.contrast("arm", "control", "drug", "rmst", t=24),
-        "ratio of median, age: 60 / 50": weibull.contrast("age", 50, 60, "median", ratio=True, by="arm"),
+        "median, age 60 / 50": weibull.contrast("age", 50, 60, "median", ratio=True, by="arm"),
         "survival (given=6)": weibull.predict().survival([12, 24], given=6),
         "recorded_mean (left=0, right=2)": tobit.predict().recorded_mean(),
         "average effect (left=0, right=2)": tobit.effects(),
     }
     for title, table in tables.items():
         assert title in str(table)
+        assert "lower" in str(table)
     assert "24" in str(tables["difference in rmst"])
     assert weibull.predict().rmst(24, draws=True).attrs["long_name"].startswith("rmst")
 

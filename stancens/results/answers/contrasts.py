@@ -27,11 +27,11 @@ def contrast(
     settings = [_setting(column, value) for value in values]
     compared = (" / " if ratio else " - ").join(map(_describe, settings[::-1]))
     columns, kind = ", ".join(settings[0]), "ratio of" if ratio else "difference in"
-    title = f"{kind} {question.title}"
+    # Titles are short, since pandas hides columns to make room for a long one.
     if by is None and question.points is None:
-        labels = pd.Index([compared], name=columns)
+        labels, title = pd.Index([compared], name=columns), f"{kind} {question.title}"
     else:
-        title += f", {columns}: {compared}"
+        title = f"{question.title}, {columns} {compared}"
     layout = Layout(cases.draws.shape, None if by is None else "group", labels, question.points, title)
     estimates = Estimates(f"{kind} {question.name}", layout, report, question.is_mean)
     worlds = [reduce(lambda world, pair: world.with_column(*pair), own.items(), cases) for own in settings]

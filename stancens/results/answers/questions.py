@@ -56,7 +56,7 @@ class Question:
         title = name + (describe_arguments(shown, given) if name != "median" else "")
         outcome = cases.response.observed.outcome
         if name == "mean" and cases.family.positive and (outcome.code == RIGHT).any():
-            title += f" (no horizon: extrapolated past {outcome.finite_ends.max():.4g})"
+            title += " (no horizon)"
         return replace(question, title=title)
 
     @classmethod
