@@ -18,6 +18,7 @@ _FEWEST_EFFECTIVE_PER_CHAIN = 100
 _LARGEST_DENSE_METRIC = 100
 _CAUTIOUS_ADAPT_DELTA = 0.99
 _TREE_DEPTH = 10
+_STUCK = 0.05  # a share of transitions that diverge
 _BYTES_PER_VALUE = 64  # as Stan's text, and then in a few arrays
 NEARLY_NORMAL = 0.8
 # On a standard normal, three such steps just pass half an orbit: the least work for a new draw.
@@ -59,7 +60,7 @@ class _Route(NamedTuple):
 def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draws]) -> Posterior:
     """Sample by the quickest route whose diagnostics pass, or else by the most careful.
 
-    A run shorter than the default is for a quick look, so it is returned as it is, with its problems.
+    A run shorter than the default is for a quick look, so it is returned with its problems unless it was stuck.
     """
     options = runner.options
     count, size = options.chains * options.draws, len(start.inv_metric)
@@ -76,7 +77,8 @@ def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draw
     for stream, fallback in enumerate(fallbacks, 1):
         if not (fault := fallback.cures(draws)):
             break
-        if options.draws < FitOptions.draws and count < FitOptions.chains * FitOptions.draws:
+        is_short = options.draws < FitOptions.draws and count < FitOptions.chains * FitOptions.draws
+        if is_short and _divergences(draws) <= _STUCK * count:
             notes.append(
                 f"In this short run, {fault}. With draws={FitOptions.draws}, {fallback.name} is tried too."
             )

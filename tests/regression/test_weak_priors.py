@@ -78,6 +78,16 @@ def test_intervals_hold_the_mean_of_a_distribution_seen_only_in_its_tail():
     assert sum(fit.diagnostics.ok for fit in fits) >= 18
 
 
+@pytest.mark.filterwarnings("ignore::stancens.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_even_a_short_run_travels_the_ridge_of_rare_events(seed):
+    rows = rare_events(10, seed=seed).value_counts().reset_index()
+    model = sc.Regression("survival(time, event) ~ x", rows, "lognormal", weights="count")
+    fit = model.fit(chains=2, draws=250, **QUIET)
+    assert fit.summary()["ess_bulk"].min() > 100
+    assert not any("tried first" in note for note in fit.diagnostics.notes)
+
+
 @pytest.mark.parametrize("unit", [1, 1e9])
 def test_the_posterior_along_a_ridge_against_quadrature(unit):
     y = top_of_a_normal(2, 4)["y"].to_numpy()

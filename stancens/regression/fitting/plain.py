@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
+from itertools import count, cycle
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,8 @@ class PlainInference:
         ridge, mean, covariance = traced
         normal = Laplace(mean, np.linalg.cholesky(covariance), partial(ridge.log_density, self._density))
         doubt, efficiency = self._check(normal)
-        inits = [program.parameters.to_stan(ridge.straighten(point)) for point in self._first_points(2)]
+        points = self._with_given_values(ridge.bend(self._dispersed(mean, normal.root)) for _ in count())
+        inits = [program.parameters.to_stan(ridge.straighten(point)) for point in points]
         with self._open(program, **ridge.stan_data()) as runner:
             return run_nuts(runner, Start(inits, covariance, doubt, normality=efficiency), self._to_draws)
 
@@ -125,15 +127,18 @@ class PlainInference:
         return Laplace(self._modes[0].point, self._modes[0].root, self._density)
 
     def _inits(self, width: float = 2) -> list[dict[str, Floats]]:
-        return [self._parameters.to_stan(point) for point in self._first_points(width)]
+        """Chains take turns at the posterior's modes."""
+        points = (self._dispersed(mode.point, mode.root, width) for mode in cycle(self._modes))
+        return [self._parameters.to_stan(point) for point in self._with_given_values(points)]
 
-    def _first_points(self, width: float) -> Iterator[Floats]:
-        """Chains start `width` times as dispersed as the posterior, and take turns at its modes."""
-        for chain, given in enumerate(self._options.chain_inits):
-            mode = self._modes[chain % len(self._modes)]
-            move = width * mode.root @ self._rng.standard_normal(len(mode.point))
-            point = mode.point + move / max(1, np.abs(move).max())  # a skewed posterior has a steep side
-            yield self._parameters.with_values(point, given)
+    def _dispersed(self, centre: Floats, root: Floats, width: float = 2) -> Floats:
+        """A start that is `width` times as dispersed as the posterior."""
+        move = width * root @ self._rng.standard_normal(len(centre))
+        return centre + move / max(1, np.abs(move).max())  # a skewed posterior has a steep side
+
+    def _with_given_values(self, points: Iterator[Floats]) -> list[Floats]:
+        """One for each chain."""
+        return [self._parameters.with_values(next(points), given) for given in self._options.chain_inits]
 
     def _open(self, program: Program, **tuning: Any) -> AbstractContextManager[Runner]:
         data = program.data(self._observed) | tuning | {"with_log_lik": 0}
