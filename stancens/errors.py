@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from numbers import Integral
 
@@ -84,3 +84,10 @@ def whole_number(value: object, name: str, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ModelError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def true_or_false(value: object, name: str) -> bool:
+    """The argument `name` as a bool, or an error. Python would take "no", or a count, as true."""
+    if not isinstance(value, Hashable) or value not in (True, False):
+        raise ModelError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from .engine.options import FitOptions
-from .errors import DataError, DataWarning, ModelError, StancensError, collect_warnings, warn
+from .errors import DataError, DataWarning, StancensError, collect_warnings, true_or_false, warn
 from .fit import Fit
 from .format_1 import format_1_rules
 from .results.model import Model
@@ -31,8 +31,7 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Fit:
         DataError: If the file is damaged, was not written by `fit.save`, or needs a newer stancens.
         ModelError: If a stored formula holds anything but columns, literals, arithmetic and listed calls.
     """
-    if trust not in (True, False):
-        raise ModelError(f"trust must be True or False, not {trust!r}.")
+    trust = true_or_false(trust, "trust")
     path = Path(path).expanduser()
     description, groups = fit_file.read(path)
     try:

@@ -129,7 +129,7 @@ def _replicates(
 ) -> xr.Dataset:
     def of_response(number: int, part: Pointwise, chosen: Integers) -> Floats:
         table = np.empty((part.samples, len(chosen)))
-        record = recorder(replace(part.observed[chosen], weights=np.ones(len(chosen))))
+        record = recorder(replace(part.observed[chosen], weights=np.ones(len(chosen))), part.location(chosen))
 
         def fill(block: slice) -> None:
             rng = np.random.default_rng([seed, number, block.start])

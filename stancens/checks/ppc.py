@@ -15,14 +15,15 @@ from .recorders import observed_values, recorder
 from .subsets import Labels, Subset, subsets
 from .verdict import Check, Curves
 
-_GRID_POINTS = 60
+_GRID_POINTS, _DRAWS_TO_SORT = 60, 16
 _ENTERED = 0.1
 _LARGEST = np.finfo(float).max / 4
 
 
 def ppc(model: Model, draws: Draws, by: Labels | None, count: int, prob: float, seed: int) -> Check:
     draws, rng = draws.thinned(whole_number(count, "draws", 1)), np.random.default_rng([seed, 2])
-    panels = [_Panel(subset) for subset in subsets(model, by)]
+    few = likelihoods(model, draws.thinned(_DRAWS_TO_SORT))
+    panels = [_Panel(one, few[one.response].location(one.rows)) for one in subsets(model, by)]
     # A mode has one draw, which then makes every replicate.
     for block in blocks(count, max(len(panel.subset.rows) for panel in panels)):
         parts = likelihoods(model, draws.take(np.arange(block.start, block.stop) % draws.size))
@@ -34,9 +35,10 @@ def ppc(model: Model, draws: Draws, by: Labels | None, count: int, prob: float, 
 class _Panel:
     """With known limits, the share of recorded values above x. Otherwise a nonparametric survival curve."""
 
-    def __init__(self, subset: Subset) -> None:
+    def __init__(self, subset: Subset, location: Floats) -> None:
         self.subset, self._observed = subset, subset.observed
-        self._record, self._limits_known = recorder(subset.observed), subset.observed.outcome.limits_known
+        self._record = recorder(subset.observed, location)
+        self._limits_known = subset.observed.outcome.limits_known
         self._start = -np.inf if self._limits_known else _start(subset.observed)
         self._x = np.unique(np.maximum(_grid(subset.observed.outcome), self._start))
         self._replicates: list[Floats] = []

@@ -15,12 +15,37 @@ Recorder = Callable[[Floats, Integers, np.random.Generator], Bounds]
 _MOST_TRIES = 200
 
 
-def recorder(observed: Observed) -> Recorder:
-    """The closest imitation of these rows' censoring that they allow. None of them may be missing."""
+def recorder(observed: Observed, location: Floats) -> Recorder:
+    """The closest imitation of these rows' censoring that they allow. None of them may be missing.
+
+    Censoring may depend on the predictors, so a row borrows only from rows whose mu, `location`, is similar.
+    """
     outcome = observed.outcome
     if outcome.limits_known:
         left, right = (outcome.apply_limits(np.full(len(outcome), end)) for end in (-np.inf, np.inf))
         return lambda truth, rows, rng: _censor(truth, left[rows], right[rows])
+    # In single precision, rows with the same predictors are not told apart by rounding.
+    location = location.astype(np.float32)
+    shares = np.linspace(0, 1, 2 + int(np.sqrt(len(observed)) / 2))[1:-1]
+    edges = np.quantile(location, shares, method="lower")
+    stratum = np.unique(np.searchsorted(edges, location), return_inverse=True)[1]
+    members = [np.flatnonzero(stratum == k) for k in range(stratum.max() + 1)]
+    recorders = [_among_like_rows(observed[own]) for own in members]
+
+    def record(truth: Floats, rows: Integers, rng: np.random.Generator) -> Bounds:
+        lower, upper = np.empty(truth.shape), np.empty(truth.shape)
+        for k in np.unique(stratum[rows]):
+            own = stratum[rows] == k
+            lower[:, own], upper[:, own] = recorders[k](
+                truth[:, own], np.searchsorted(members[k], rows[own]), rng
+            )
+        return lower, upper
+
+    return record
+
+
+def _among_like_rows(observed: Observed) -> Recorder:
+    outcome = observed.outcome
     if np.isin(outcome.code, (EXACT, RIGHT)).all():
         right_limits = _right_limits(observed)
         return lambda truth, rows, rng: _censor(truth, -np.inf, right_limits(rng.random(truth.shape), rows))

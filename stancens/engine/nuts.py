@@ -60,7 +60,7 @@ class _Route(NamedTuple):
 def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draws]) -> Posterior:
     """Sample by the quickest route whose diagnostics pass, or else by the most careful.
 
-    A run shorter than the default is for a quick look, so it is returned with its problems unless it was stuck.
+    A run shorter than the default is for a quick look, so unless it is stuck it is returned as it is.
     """
     options = runner.options
     count, size = options.chains * options.draws, len(start.inv_metric)

@@ -22,10 +22,12 @@ class ErrorDistribution:
     Attributes:
         name: The Stan file, and the prefix of its functions.
         needs: Other Stan files that it calls.
+        tail_power: The power of sigma by which mu must recede for a far tail to look the same.
     """
 
     name: ClassVar[str]
     needs: ClassVar[tuple[str, ...]] = ()
+    tail_power: ClassVar[int] = 1
 
     def log_pdf(self, z: Any, *shape: Any) -> Floats:
         """Log density."""

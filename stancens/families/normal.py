@@ -16,6 +16,7 @@ class NormalError(SymmetricDistribution):
     """The error of the normal and lognormal families."""
 
     name = "normal"
+    tail_power = 2
     needs = ("all_within", "normal_tail")
 
     @quiet

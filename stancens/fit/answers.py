@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..errors import true_or_false
 from ..results.answers.cases import Cases
 from ..results.answers.contrasts import contrast
 from ..results.answers.effects import effects
@@ -43,7 +44,9 @@ class Answers(FitCore):
             draws: Answer with a DataArray of draws instead of a table.
         """
         cases = Cases.of(self.model, self._draws, data, outcome, groups)
-        return Prediction(cases, average, by, Report(prob, draws), self.options.seed)
+        return Prediction(
+            cases, true_or_false(average, "average"), by, Report(prob, draws), self.options.seed
+        )
 
     def impute(
         self,
@@ -130,6 +133,7 @@ class Answers(FitCore):
         """
         cases = Cases.of(self.model, self._draws, data, outcome, groups)
         question = Question.read(cases, quantity, **arguments)
+        ratio = true_or_false(ratio, "ratio")
         return contrast(cases, column, (reference, value), question, by, ratio, Report(prob, draws))
 
     def plot_survival(

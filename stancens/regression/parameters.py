@@ -144,7 +144,7 @@ def _component(parameter: str, family: Family, terms: Mapping[str, Terms], scale
         basis = Basis.of(fixed.fitted, fixed.names, scale.weights, centre, spread)
         return Predictor(parameter, link, terms[parameter], basis, scale, intercept)
 
-    # Under heavy truncation each coefficient has room that grows as sigma squared, which would pull the
+    # Under heavy truncation each coefficient has room that grows as a power of sigma, which would pull the
     # posterior to the far end of their priors. So the tail of the prior of sigma falls as fast.
     count = len(terms["mu"].fixed.names)
     match parameter, terms.get(parameter):
@@ -156,9 +156,8 @@ def _component(parameter: str, family: Family, terms: Mapping[str, Terms], scale
                 LOG, np.log(scale.sigma), _LINKED_SPREAD, held if scale.heavily_truncated else None
             )
         case "sigma", None if scale.heavily_truncated:
-            return Scalar(
-                parameter, LOG, HalfStudentT(2 * count + 1, 2 * scale.sigma / (2 * count + 1) ** 0.5)
-            )
+            nu = family.error.tail_power * count + 1
+            return Scalar(parameter, LOG, HalfStudentT(nu, 2 * scale.sigma / nu**0.5))
         case "sigma", None if scale.mostly_censored:
             # A prior that is flat in sigma, not in its logarithm, overstates it when events are few.
             return Scalar(parameter, LOG, LogNormal(float(np.log(scale.sigma / 2)), 1.25))

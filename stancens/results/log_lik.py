@@ -39,6 +39,14 @@ class Pointwise:
         )
         return np.broadcast_to(values, (self.samples, len(rows)))
 
+    def location(self, rows: Integers) -> Floats:
+        """Each row's mu, averaged over the draws."""
+
+        def of_block(block: slice) -> Floats:
+            return np.broadcast_to(self.parameters(rows[block])["mu"].mean(axis=0), len(rows[block]))
+
+        return np.concatenate(self.in_blocks(of_block, len(rows)))
+
     def sample(self, rows: Integers, rng: np.random.Generator) -> Floats:
         """New true values, each inside its row's window."""
         shape, window = (self.samples, len(rows)), self.observed.window

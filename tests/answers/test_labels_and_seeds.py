@@ -23,6 +23,16 @@ def test_every_table_says_what_it_holds(weibull, tobit):
     assert weibull.predict().rmst(24, draws=True).attrs["long_name"].startswith("rmst")
 
 
+def test_a_switch_takes_nothing_but_true_or_false(weibull, trial):
+    for ask in (
+        lambda: weibull.predict(trial, "arm"),  # meant for by=
+        lambda: weibull.predict().median(draws=100),
+        lambda: weibull.contrast("age", 50, 60, ratio="no"),
+    ):
+        with pytest.raises(sc.ModelError, match="True or False"):
+            ask()
+
+
 def test_a_contrast_of_two_columns(weibull):
     found = weibull.contrast(["arm", "age"], ["control", 70], ["drug", 40], "median", draws=True)
     medians = weibull.predict({"arm": ["control", "drug"], "age": [70, 40]}).median(draws=True)

@@ -56,9 +56,27 @@ def test_replicates_are_censored_as_the_data_were(kind):
     scale = np.exp(0.3 * data.x.to_numpy())
     start = (np.maximum(observed.window.lower, 0) / scale) ** 1.5
     truth = scale * (start + rng.exponential(size=(1, len(data)))) ** (1 / 1.5)
-    lower, upper = recorder(observed)(truth, np.arange(len(data)), rng)
+    lower, upper = recorder(observed, scale)(truth, np.arange(len(data)), rng)
     assert ((lower <= truth) & (truth <= upper)).all()
     assert sc.Censored(lower[0], upper[0]).counts() == pytest.approx(observed.outcome.counts(), abs=150)
+
+
+@pytest.mark.parametrize("kind", ["current status", "detection limits"])
+def test_censoring_that_follows_a_predictor_is_no_misfit(kind):
+    alarms = 0
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=600)
+        y = np.exp(x) * rng.weibull(1.5, 600)
+        if kind == "current status":
+            visit = np.exp(rng.normal(-x, 1))
+            lower, upper = np.where(y > visit, visit, 0), np.where(y > visit, np.inf, visit)
+        else:
+            limit = np.exp(rng.normal(x - 0.5, 0.3))
+            lower, upper = np.where(y < limit, 0, y), np.maximum(y, limit)
+        data = {"x": x, "lower": lower, "upper": upper}
+        alarms += not fit_of(data, "interval(lower, upper) ~ x").ppc().ok
+    assert alarms <= 1
 
 
 def test_pit_values_lie_in_each_rows_own_range():

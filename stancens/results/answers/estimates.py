@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Rows
-from ...errors import StancensWarning, warn
+from ...errors import StancensWarning, true_or_false, warn
 from ...memory import require_memory
 from ..summary import tail_probabilities
 
@@ -32,6 +32,7 @@ class Report:
 
     def __post_init__(self) -> None:
         tail_probabilities(self.prob)
+        true_or_false(self.draws, "draws")
 
     def unless(self, prob: float | None, draws: bool | None) -> "Report":
         """This form, but for what is given."""
