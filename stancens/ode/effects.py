@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ def unit_values(hierarchy: Hierarchy, draws: Draws, cohort: Cohort, groups: str 
         eta[..., h.unpooled] += np.median(effects[..., len(h.random) :], axis=1, keepdims=True)
         return h.natural(eta)
 
+    normals = partial(_normals, population)
     for u, (label, group) in enumerate(zip(cohort.labels, cohort.groups, strict=True)):
         if label in unit_at:
             eta[:, u, h.varying] += effects[:, unit_at[label]]
@@ -40,12 +42,12 @@ def unit_values(hierarchy: Hierarchy, draws: Draws, cohort: Cohort, groups: str 
                     f"{h.parameter_names[h.unpooled[0]]!r} is Individual, so the fit says nothing of its "
                     "value in a new unit. Make it Random."
                 )
-            eta[:, u, h.random] += (root @ _normals(f"unit {label}", (*root.shape[:2], 1)))[..., 0]
+            eta[:, u, h.random] += (root @ normals(f"unit {label}", (*root.shape[:2], 1)))[..., 0]
         if group in group_at:
             eta[:, u, h.grouped] += group_effects[:, group_at[group]]
         elif h.grouped:
             _require_new(groups, "group", group, group_at)
-            eta[:, u, h.grouped] += group_sds * _normals(f"group {group or label}", group_sds.shape)
+            eta[:, u, h.grouped] += group_sds * normals(f"group {group or label}", group_sds.shape)
     return h.natural(eta)
 
 
@@ -94,9 +96,9 @@ def read_values(hierarchy: Hierarchy, given: Any, otherwise: Floats) -> tuple[Fl
         return h.from_user(np.array([merged[name] for name in h.population_names])), values
 
 
-def _normals(key: str, shape: tuple[int, ...]) -> Floats:
-    """The same for a label in every call, so that a new unit's predictions agree with each other."""
-    return np.random.default_rng(zlib.crc32(key.encode())).standard_normal(shape)
+def _normals(population: Floats, key: str, shape: tuple[int, ...]) -> Floats:
+    """The same for a label in every call, so that a new unit's predictions agree; but not in another fit."""
+    return np.random.default_rng(zlib.crc32(f"{key} {population[0, 0]:.6g}".encode())).standard_normal(shape)
 
 
 def _require_new(groups: str, kind: str, label: str | None, known: Mapping[Any, int]) -> None:
