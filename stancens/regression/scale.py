@@ -23,6 +23,8 @@ _GRID = 0.05
 # Truncation can leave the sd unbounded. It is taken to shrink it at most as a cut 3.3 sds out would.
 _MOST_SHRINKAGE = 4.0
 _HEAVY_SHRINKAGE = 1.5
+# In standard errors of its logarithm. A few events can fall close together, and so hide most of the sd.
+_FEW_EVENTS_MARGIN = 4.5
 # A rare event tells about as much of the location as this many rows would if none were censored.
 _ROWS_PER_EVENT = 10
 
@@ -33,7 +35,7 @@ class OutcomeScale:
 
     Attributes:
         centre: The mean of the fitted normal distribution.
-        spread: The upper end of a 95% interval for its sd.
+        spread: The upper end of a 95% interval for its sd, or more if the rows are `mostly_censored`.
         sigma: The estimate of its sd if truncation is ignored. If the rows are `mostly_censored`, the
             estimate of the family's own sigma, which in a far tail can be very different.
         mostly_censored: Whether under half of the rows have a value or an interval.
@@ -85,6 +87,9 @@ class OutcomeScale:
             sets = np.hstack([np.clip(bounds, *windows), windows])
             fitted = _fit(_NORMAL, (sets - origin) / unit, np.append(weights, -entered), plain.point)
             spread = max(spread, fitted.sd, min(fitted.highest_sd, _MOST_SHRINKAGE * plain.sd))
+        heavily_truncated = bool(spread > _HEAVY_SHRINKAGE * plain.highest_sd)
+        if mostly_censored:
+            spread = max(spread, plain.sd * np.exp(_FEW_EVENTS_MARGIN * plain.error))
         # A family with no sigma has a spread of its own.
         least = float(max(recorded, 0 if family.has_sigma else 1))
         events = bounded.sum() + min((weights @ (finite[k] & ~finite[1 - k])) for k in (0, 1))
@@ -93,7 +98,7 @@ class OutcomeScale:
             max(float(unit * spread), least),
             float(unit * max(own.sd, _GRID) if mostly_censored else max(unit * plain.sd, least)),
             mostly_censored,
-            bool(spread > _HEAVY_SHRINKAGE * plain.highest_sd),
+            heavily_truncated,
             values,
             weights,
             float(max(min(weights.sum(), _ROWS_PER_EVENT * events), 1)),
@@ -122,7 +127,11 @@ def _splits(observed: Observed, predictors: pd.DataFrame | None) -> tuple[Floats
 class _Estimate(NamedTuple):
     point: Floats  # mu and log sigma
     sd: float
-    highest_sd: float
+    error: float  # the standard error of log sigma
+
+    @property
+    def highest_sd(self) -> float:
+        return self.sd * np.exp(2 * self.error)
 
 
 def _fit(family: Family, sets: Floats, weights: Floats, start: Floats) -> _Estimate:
@@ -152,5 +161,4 @@ def _fit(family: Family, sets: Floats, weights: Floats, start: Floats) -> _Estim
         )
 
     mode = find_mode(derivatives, start)
-    sd, error = np.exp(mode.point[1]), min(np.sqrt(mode.covariance[1, 1]), 1)
-    return _Estimate(mode.point, sd, sd * np.exp(2 * error))
+    return _Estimate(mode.point, np.exp(mode.point[1]), min(np.sqrt(mode.covariance[1, 1]), 1))

@@ -94,7 +94,8 @@ def _from_risk_sets(cases: Cases, observed: Observed, strata: _Strata, times: Fl
     with np.errstate(all="ignore"):
         usual = hazards(edges, strata.at(strata.members))
         factors = np.nan_to_num(np.where(usual > 0, events / usual, at_risk) / at_risk.sum(axis=0))
-    last = np.flatnonzero(at_risk.any(axis=0)).max(initial=0)  # after which those last at risk carry on
+    # After the last time at which any are at risk, beyond rounding, those same rows carry on.
+    last = np.flatnonzero(at_risk.sum(axis=0) > 1e-9 * weights[weights > 0].min(initial=1)).max(initial=0)
     factors[:, last + 1 :] = at_risk[:, [last]] / (at_risk[:, last].sum() or 1)
     p = {name: values[..., None] for name, values in cases.parameters(strata.rows).items()}
     steps = _by_draws(lambda own: (hazards(edges, own) * factors).sum(axis=1), p, factors.size)
