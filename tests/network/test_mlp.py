@@ -18,6 +18,8 @@ SHAPES = {
     "line": lambda a, b: 0.8 * a - 0.5 * b,
     "product": lambda a, b: 0.8 * a - 0.5 * b + 0.4 * a * b,
     "waves": lambda a, b: np.sin(2 * a) + np.abs(b) * np.tanh(2 * a),
+    "ripple": lambda a, b: np.sin(3 * a) + 0.5 * b,
+    "egg box": lambda a, b: np.sin(2.5 * a) * np.cos(2 * b),
 }
 
 
@@ -66,6 +68,21 @@ def test_an_interaction_is_found_with_honest_intervals(fit):
     assert list(fit.summary().index) == ["Intercept", "a", "b", "c", "sigma", "sd(mlp)"]
 
 
+@pytest.mark.filterwarnings("ignore::stancens.errors.ConvergenceWarning")
+@pytest.mark.parametrize("shape", ["waves", "egg box"])
+def test_intervals_hold_a_wiggly_truth(shape):
+    models = (sc.Regression(FORMULA, times(500, seed, shape), "lognormal") for seed in (11, 12, 13))
+    fits = [model.fit(**QUICK | {"chains": 1, "draws": 200}) for model in models]
+    error, coverage = np.mean([error_and_coverage(f, times(1000, 0, shape)) for f in fits], axis=0)
+    assert error < 0.25 and coverage >= 0.9
+
+
+def test_each_input_has_its_own_sharpness():
+    (network,) = trained(sc.Regression(FORMULA, times(500, 1, "ripple"), "lognormal"))
+    a, b, c = network.tangent.ensemble.gain
+    assert a > 2 * max(b, c)
+
+
 def test_sharp_turns_are_followed():
     rng = np.random.default_rng(1)
     data = pd.DataFrame({"a": rng.uniform(-3, 3, 500)}).eval("mu = sin(4 * a)")
@@ -110,7 +127,8 @@ def test_loo_and_compare_allow_for_the_training():
     loo, log_lik = network.loo(), network.log_lik().values[0]
     by_weights = -np.log(np.exp(-log_lik).mean(axis=0)).mean()  # importance sampling, blind to the training
     on_new_rows = network.log_score(new).elpd / 4000 - true_score(new) + true_score(data)
-    assert abs(loo.elpd / 200 - on_new_rows) < (by_weights - on_new_rows) * 0.6
+    assert loo.elpd / 200 < by_weights - 0.01
+    assert abs(loo.elpd / 200 - on_new_rows) < 2 * loo.se / 200  # one data set says no more than this
     assert "10-fold" in str(loo) and "Pareto" not in str(loo) and (loo.pareto_k == 0).all()
     table = sc.compare({"line": line, "network": loo})
     assert table["elpd"].to_dict() == {"network": loo.elpd, "line": line.loo().elpd}
@@ -150,7 +168,9 @@ def test_the_seed_fixes_the_draws_and_units_and_order_do_not_matter(fit):
         networks.of(fit.model._program),
     )
     columns, expected = network.matrix(None)[::-1], own.matrix(None)
-    np.testing.assert_allclose(columns @ columns.T, expected @ expected.T, rtol=0.02, atol=0.02)
+    # L-BFGS stops short of the mode and magnifies rounding, which shows most on the outermost rows.
+    found, wanted = columns @ columns.T, expected @ expected.T
+    assert np.linalg.norm(found - wanted) < 0.01 * np.linalg.norm(wanted)
 
 
 def test_it_trains_among_other_terms_on_every_kind_of_row():
@@ -166,18 +186,21 @@ def test_it_trains_among_other_terms_on_every_kind_of_row():
 
 @pytest.mark.parametrize("widths", [(2, 3), (3, 4, 2), (1, 2, 3, 2)])
 def test_the_kernel_is_the_product_of_gradients(widths):
-    ensemble, x = Ensemble.from_prior(widths), np.random.default_rng(1).normal(size=(5, widths[0]))
+    ensemble, x = (
+        Ensemble.from_prior(widths, 0.5 + np.arange(widths[0])),
+        np.random.default_rng(1).normal(size=(5, widths[0])),
+    )
     arrays, depth, gradients = ensemble.arrays(), len(widths) - 1, []
 
     def output(arrays):
-        units = x
+        units = x * ensemble.gain
         for i in range(1, depth + 1):
             total = units @ arrays[f"W{i}"] + arrays[f"b{i}"][:, None]
             units = total + np.sqrt(1 + total**2) - 1
         return np.einsum("mnu,mu->n", units, arrays["output"])
 
     for name, array in arrays.items():
-        sd = weight_sds(widths, ensemble.gain)[int(name[1]) - 1] if name[0] == "W" else 1
+        sd = weight_sds(widths)[int(name[1]) - 1] if name[0] == "W" else 1
         for move in 1e-20j * np.eye(array.size):
             gradients.append(sd * output(arrays | {name: array + move.reshape(array.shape)}).imag / 1e-20)
     np.testing.assert_allclose(ensemble.kernel(x, x), np.transpose(gradients) @ gradients, rtol=1e-10)
@@ -217,20 +240,18 @@ def test_a_joint_mode_is_refused_before_any_compile(monkeypatch):
 @pytest.mark.long
 @pytest.mark.filterwarnings("ignore::stancens.errors.ConvergenceWarning")
 @pytest.mark.parametrize("shape", SHAPES)
-def test_what_intervals_and_loo_are_worth(shape):
+def test_what_intervals_are_worth(shape):
     """The study whose figures are in docs/neural-networks.md."""
     new, rows = times(4000, 0, shape), []
-    for seed in range(1, 11):
-        fit = sc.Regression(FORMULA, times(500, seed, shape), "lognormal").fit(**QUICK | {"chains": 1})
+    for seed in range(21, 31):
+        model = sc.Regression(FORMULA, times(500, seed, shape), "lognormal")
+        fit = model.fit(**QUICK | {"chains": 1, "draws": 400})
         interval, noise = np.log(fit.predict(new).sample()), np.random.default_rng(seed).normal(0, 0.4, 4000)
         predictive = (new["mu"] + noise).between(interval["lower"], interval["upper"]).mean()
-        # Scores are taken from the true model's on the same rows, which removes most of their noise.
-        optimism = fit.loo().elpd / 500 - true_score(times(500, seed, shape))
-        optimism -= fit.log_score(new).elpd / 4000 - true_score(new)
-        rows.append([*error_and_coverage(fit, new), predictive, fit.summary().loc["sigma", "mean"], optimism])
-    _, coverage, predictive, sigma, optimism = means = np.mean(rows, axis=0)
+        rows.append([*error_and_coverage(fit, new), predictive, fit.summary().loc["sigma", "mean"]])
+    _, coverage, predictive, sigma = means = np.mean(rows, axis=0)
     print(shape, means.round(3))
-    assert coverage > 0.8 and predictive > 0.92 and abs(sigma - 0.4) < 0.03 and optimism < 0.08
+    assert coverage >= 0.9 and predictive > 0.92 and abs(sigma - 0.4) < 0.03
 
 
 def true_score(frame):

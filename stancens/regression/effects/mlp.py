@@ -78,9 +78,9 @@ class Mlp(Effect):
         prior = Ensemble.from_prior([self.inputs.shape[1], *self.hidden])
         return self.trained or self.linearised(prior, self.setting.positive_weights)
 
-    def linearised(self, ensemble: Ensemble, precision: Floats) -> Tangent:
+    def linearised(self, ensemble: Ensemble, precision: Floats, sd: float = 0.0) -> Tangent:
         """Other networks' columns for these rows, given how much each row tells of the predictor."""
-        return Tangent.of(ensemble, self.inputs, self.setting.positive_weights, precision)
+        return Tangent.of(ensemble, self.inputs, self.setting.positive_weights, precision, sd)
 
     def restored(self, arrays: Mapping[str, ArrayLike]) -> Self:
         """With the networks whose `Tangent.arrays` these are."""
@@ -116,7 +116,7 @@ class Mlp(Effect):
     def _stan_column_values(self) -> dict[str, Any]:
         ensemble, landmarks = self.tangent.ensemble, self.tangent.landmarks
         own = {
-            "X": self.inputs,
+            "X": self.inputs * ensemble.gain,
             "L": len(landmarks),
             "landmarks": landmarks + 1,
             "mixing": self.tangent.mixing,

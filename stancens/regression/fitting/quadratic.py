@@ -1,7 +1,8 @@
 """One network's task when all else is held still: weighted least squares, whatever the family."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -10,15 +11,20 @@ from ...arrays import Floats, Integers
 from ...engine.options import FitOptions
 from ...engine.runner import open_runner
 from ..effects import Mlp
-from ..network.ensemble import GAINS, Ensemble
+from ..network.ensemble import SMOOTH_GAIN, Ensemble
 from ..network.stan_code import training_program
+from ..network.tangent import Bends
 
 _STEPS = 40
 # Priors on the hidden weights are centred on this share of a draw. At 0 most units die, and with them
 # the uncertainty about whatever the data did not clearly show.
 _ANCHOR = 0.3
 _MOST_ROWS = 5000  # train the weights; all rows inform the sampled coefficients
-_COST_OF_SHARPNESS = 5.0  # the log evidence that each step up in gain must add
+_GAIN_STEP, _GAIN_STEPS = 3.0, range(-1, 4)  # a factor, and its powers that may multiply the smooth gain
+_COST_OF_STEP = 1.0  # in log evidence
+_REACHES = (2, 1)  # how many steps a gain may move in each sweep over the inputs
+_MOST_SEARCHED = 40  # inputs, beyond which all have one gain
+_LANDMARKS = 100  # enough to compare priors
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +46,23 @@ class Quadratic:
 
     def likeliest_prior(self) -> tuple[Ensemble, float]:
         """Where to start, and the output's prior sd, by the evidence for untrained networks."""
-        network, found = self.network, []
-        for step, gain in enumerate(GAINS):
-            prior = Ensemble.from_prior(network.tangent.ensemble.widths, gain)
-            tangent = network.linearised(prior, network.setting.weights)
-            evidence, sd = self._evidence(tangent.columns(network.inputs[self.rows], network.inputs))
-            found.append((evidence - step * _COST_OF_SHARPNESS, prior, sd / tangent.size))
-        _, prior, output_sd = max(found, key=lambda candidate: candidate[0])
-        return replace(prior, output=0 * prior.output), output_sd
+        widths = self.network.tangent.ensemble.widths
+
+        def prior(steps: tuple[int, ...]) -> Ensemble:
+            return Ensemble.from_prior(widths, SMOOTH_GAIN * _GAIN_STEP ** np.array(steps))
+
+        tried = cache(lambda steps: self._evidence(prior(steps)))
+
+        def merit(steps: tuple[int, ...]) -> float:
+            return tried(steps)[0] - _COST_OF_STEP * np.abs(steps).sum()
+
+        # All inputs alike at first, then a step up or down for each in turn.
+        best = max(((step,) * widths[0] for step in range(3)), key=merit)
+        for reach, i in product(_REACHES, range(widths[0] if widths[0] <= _MOST_SEARCHED else 0)):
+            near = [step for step in _GAIN_STEPS if abs(step - best[i]) <= reach]
+            best = max(((*best[:i], step, *best[i + 1 :]) for step in near), key=merit)
+        start = prior(best)
+        return replace(start, output=0 * start.output), tried(best)[1]
 
     def improved(self, start: Ensemble, output_sd: float, options: FitOptions) -> Ensemble:
         """After some steps of L-BFGS in Stan towards the mode."""
@@ -57,7 +72,7 @@ class Quadratic:
         anchors = replace(prior, weights=tuple(_ANCHOR * layer for layer in prior.weights))
         data = {
             "N": len(self.rows),
-            "X": self.network.inputs[self.rows],
+            "X": self.network.inputs[self.rows] * start.gain,
             "value": self.value,
             "precision": self.precision,
             "line": self._line,
@@ -74,16 +89,15 @@ class Quadratic:
         line = np.c_[np.ones(len(self.rows)), self.network.inputs[self.rows]]
         return np.linalg.qr(line * np.sqrt(self.precision)[:, None])[0]
 
-    def _evidence(self, columns: Floats) -> tuple[float, float]:
-        """The highest log posterior of the log sd of the columns' coefficients, and the sd there."""
-        root, prior = np.sqrt(self.precision), self.network.sd_priors[0]
-        columns = columns * root[:, None]
-        columns -= self._line @ (self._line.T @ columns)
-        sizes, directions = np.linalg.eigh(columns.T @ columns)
-        pulls = (root * self.value) @ columns @ directions
+    def _evidence(self, ensemble: Ensemble) -> tuple[float, float]:
+        """The highest log posterior of the log sd of the bends, and the output's prior sd that gives it."""
+        prior, total = self.network.sd_priors[0], self.precision.sum()
+        bends = Bends.of(ensemble, self.network.inputs[self.rows], self.precision, _LANDMARKS)
+        size = np.sqrt(bends.variances.sum())
+        estimates = (self.precision * self.value) @ bends.columns / np.sqrt(total)  # in standard errors
         low, high = prior.quantile(np.array([1e-4, 0.9999]), True)
         sds = np.geomspace(low, high, 300)
-        shares = np.outer(sds**2, np.maximum(sizes, 0))
-        evidence = (np.outer(sds, pulls) ** 2 / (1 + shares) - np.log1p(shares)).sum(axis=1) / 2
+        ratios = np.outer((sds / size) ** 2, total * bends.variances)
+        evidence = (estimates**2 * ratios / (1 + ratios) - np.log1p(ratios)).sum(axis=1) / 2
         evidence += prior.log_density(sds, True) + np.log(sds)
-        return float(evidence.max()), float(sds[evidence.argmax()])
+        return float(evidence.max()), float(sds[evidence.argmax()] / size)

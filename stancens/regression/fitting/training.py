@@ -30,7 +30,7 @@ def train(program: Program, observed: Observed, scale: OutcomeScale, options: Fi
     output_sds: dict[str, float] = {}
     for _ in trange(_ROUNDS, desc="Training networks", leave=False, disable=not options.progress):
         estimates, improved = program.pilot(observed, least_squares(program, scale)), []
-        for network, part, values in _pilot_networks(estimates):
+        for network, part, values, sd in _pilot_networks(estimates):
             key, (slopes, precision) = network.setting.key, program.pull(observed, estimates, part)
             rows = Quadratic.of(network, values, slopes, precision)
             if network.trained:
@@ -40,14 +40,16 @@ def train(program: Program, observed: Observed, scale: OutcomeScale, options: Fi
                 # rows twice, and each round would fit more of their noise.
                 start, output_sds[key] = rows.likeliest_prior()
             ensemble = rows.improved(start, output_sds[key], options)
-            improved.append(replace(network, trained=network.linearised(ensemble, precision)))
+            improved.append(replace(network, trained=network.linearised(ensemble, precision, sd)))
         program = networks.replaced(program, improved)
     return program
 
 
-def _pilot_networks(estimates: list[Estimate]) -> Iterator[tuple[Mlp, Component, Floats]]:
-    """Each network, with its predictor and what it adds to each row."""
+def _pilot_networks(estimates: list[Estimate]) -> Iterator[tuple[Mlp, Component, Floats, float]]:
+    """Each network, with its predictor, what it adds to each row, and its sd."""
     for estimate in estimates:
-        for effect, values in zip(estimate.effects, estimate.by_effect(), strict=True):
+        for effect, values, covariance in zip(
+            estimate.effects, estimate.by_effect(), estimate.covariances, strict=True
+        ):
             if isinstance(effect, Mlp):
-                yield effect, estimate.component, values
+                yield effect, estimate.component, values, float(covariance[0, 0, 0] ** 0.5)

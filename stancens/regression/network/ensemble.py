@@ -10,8 +10,7 @@ import numpy as np
 from ...arrays import Floats, blocks
 
 _MEMBERS = 4
-# The prior sd of a first-layer unit's weighted inputs. The larger it is, the sharper the network's turns.
-GAINS = (0.4, 1.2, 3.6)
+SMOOTH_GAIN = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,25 +21,25 @@ class Ensemble:
         weights: Into each hidden layer, by (member, unit below, unit).
         biases: Of each hidden layer, by (member, unit).
         output: Out of the last hidden layer, by (member, unit).
-        gain: One of `GAINS`.
+        gain: What each standardised input is multiplied by. The larger, the sharper the turns along it.
     """
 
     weights: tuple[Floats, ...]
     biases: tuple[Floats, ...]
     output: Floats
-    gain: float
+    gain: Floats
 
     @classmethod
-    def from_prior(cls, widths: Sequence[int], gain: float = GAINS[0]) -> Self:
+    def from_prior(cls, widths: Sequence[int], gain: Floats | float = SMOOTH_GAIN) -> Self:
         """Always the same draws, so that a fit's seed changes nothing but the sampler's noise."""
         rng, shapes = np.random.default_rng(0), [(_MEMBERS, *pair) for pair in pairwise(widths)]
-        sds = weight_sds(widths, gain)
+        sds = weight_sds(widths)
         weights = [rng.normal(0, sd, shape) for sd, shape in zip(sds, shapes, strict=True)]
         *biases, output = (rng.standard_normal((_MEMBERS, width)) for width in (*widths[1:], widths[-1]))
-        return cls(tuple(weights), tuple(biases), output, gain)
+        return cls(tuple(weights), tuple(biases), output, np.full(widths[0], gain))
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Floats], depth: int, gain: float) -> Self:
+    def from_arrays(cls, arrays: Mapping[str, Floats], depth: int, gain: Floats) -> Self:
         weights, biases = (tuple(arrays[f"{kind}{i + 1}"] for i in range(depth)) for kind in "Wb")
         return cls(weights, biases, arrays["output"], gain)
 
@@ -59,7 +58,7 @@ class Ensemble:
         return {
             "members": len(self.output),
             "width": self.widths,
-            "weight_sd": weight_sds(self.widths, self.gain),
+            "weight_sd": weight_sds(self.widths),
         }
 
     def kernel(self, inputs: Floats, others: Floats) -> Floats:
@@ -67,7 +66,7 @@ class Ensemble:
 
         It is the product of the outputs' gradients in the weights, summed over members.
         """
-        total, variances = np.zeros((len(inputs), len(others))), weight_sds(self.widths, self.gain) ** 2
+        total, variances = np.zeros((len(inputs), len(others))), weight_sds(self.widths) ** 2
         other_units, other_slopes = ([a.swapaxes(-1, -2) for a in part] for part in self._passes(others))
         for rows in blocks(len(inputs), len(self.output) * max(len(others), *self.widths), cells=100_000):
             units, slopes = self._passes(inputs[rows])
@@ -79,7 +78,7 @@ class Ensemble:
 
     def _passes(self, inputs: Floats) -> tuple[list[Floats], list[Floats]]:
         """Each layer's units from the inputs on, and the output's slope in each hidden unit's sum."""
-        units = [inputs]
+        units: list[Floats] = [inputs * self.gain]
         slopes: list[Floats] = []
         for weights, biases in zip(self.weights, self.biases, strict=True):
             total = units[-1] @ weights + biases[:, None]
@@ -93,6 +92,6 @@ class Ensemble:
         return units, slopes
 
 
-def weight_sds(widths: Sequence[int], gain: float) -> Floats:
+def weight_sds(widths: Sequence[int]) -> Floats:
     """The prior sd of the weights into each hidden layer. That of biases and output weights is 1."""
-    return np.array([gain, *[1] * (len(widths) - 2)]) / np.sqrt(widths[:-1])
+    return 1 / np.sqrt(widths[:-1])

@@ -98,7 +98,7 @@ def _sizes(depth: int, k: str = "") -> str:
     return f"""int<lower=1> {k}members;
         array[{depth + 1}] int<lower=1> {k}width;  // of the inputs, and of each hidden layer
         vector<lower=0>[{depth}] {k}weight_sd;  // that of biases and output weights is 1
-        matrix[N, {k}width[1]] {k}X;  // standardised"""
+        matrix[N, {k}width[1]] {k}X;  // standardised, and then stretched where the turns are sharp"""
 
 
 def _weights(depth: int, k: str = "", suffix: str = "", multiplier: str = "") -> str:
