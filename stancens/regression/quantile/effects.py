@@ -28,12 +28,22 @@ def widened(effect: Effect, draws: Draws, ordinary: Floats, excess: float) -> Dr
     drawn = effect.coefficients(draws)
     given = np.c_[np.ones(draws.size), ordinary - ordinary.mean(axis=0)]
     own = drawn - given @ np.linalg.lstsq(given, drawn)[0]
-    prior = np.square(drawn).reshape(draws.size, effect.width, -1).mean(axis=(0, 2))
-    share = np.minimum(own.var(axis=0) / np.repeat(prior, drawn.shape[1] // effect.width), 1)
+    squares = _mean_squares(effect, drawn)
+    prior = np.repeat(squares.mean(axis=0), drawn.shape[1] // effect.width)
+    share = np.minimum(own.var(axis=0) / prior, 1)
     moved = drawn + own * ((share + (1 - share) / excess) ** -0.5 - 1)
+
+    values, position = draws.values.copy(), {name: i for i, name in enumerate(draws.names)}
+    # Each sd follows the coefficients whose spread it is.
+    growth = np.sqrt(_mean_squares(effect, moved) / squares).reshape(*draws.shape, -1)
+    values[..., [position[name] for name in effect.scale_names[: effect.width]]] *= growth
     moved = moved.reshape(*draws.shape, -1)
     if not effect.coefficient_names:
-        return replace(draws, hidden={**draws.hidden, effect.setting.key: moved})
-    values, position = draws.values.copy(), {name: i for i, name in enumerate(draws.names)}
+        return replace(draws, values=values, hidden={**draws.hidden, effect.setting.key: moved})
     values[..., [position[name] for name in effect.coefficient_names]] = moved
     return replace(draws, values=values)
+
+
+def _mean_squares(effect: Effect, coefficients: Floats) -> Floats:
+    """By (sample, varying column)."""
+    return np.square(coefficients).reshape(len(coefficients), effect.width, -1).mean(axis=2)
