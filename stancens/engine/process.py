@@ -1,174 +1,151 @@
-"""cmdstanpy's model, with processes that can be stopped and that report progress to us."""
+"""cmdstanpy's model, with processes that can be stopped and that report their progress.
 
-import logging
+cmdstanpy gives no access to the processes that it starts, so it is given `launch.sh` to run in their place.
+"""
+
 import os
 import re
+import signal
 import subprocess
-import threading
-from collections import deque
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import cmdstanpy
 
 from ..errors import EngineError
 from ..parallel import SharedSetting, when_abandoned
-from .scratch import Guard
+
+Result = TypeVar("Result")
 
 _THREADS = "STAN_NUM_THREADS"
-_LINES_KEPT = 15
-_running = ContextVar("running", default=False)
-# We report problems ourselves. Other users of cmdstanpy in this process keep their log.
-logging.getLogger("cmdstanpy").addFilter(lambda record: not _running.get())
+_LINES_QUOTED = 15
+_SECONDS_BETWEEN_LOOKS = 0.1
+_KILLED = 128  # a shell adds the signal's number to this
 
-
-@contextmanager
-def _restoring_threads() -> Iterator[None]:
-    before = os.environ.get(_THREADS)
-    try:
-        yield
-    finally:
-        os.environ.pop(_THREADS, None)  # cmdstanpy sets it
-        if before is not None:
-            os.environ[_THREADS] = before
-
-
-_users_threads = SharedSetting(_restoring_threads)
+# Its input closes when Python ends, even by SIGKILL.
+_WATCHDOG = """
+trap '' HUP INT TERM
+read -r nothing
+command -p rm -f -- "$1/model"
+for record in "$1"/process.*; do
+    read -r state pid <"$record" && [ "$state" = running ] && kill -s KILL "$pid"
+done
+command -p rm -rf -- "$1" || { command -p sleep 1; command -p rm -rf -- "$1"; }
+"""
 
 
 class StanFailure(EngineError):
     """CmdStan ran and gave up. Unlike a kill or a full disk, that says something about the model."""
 
 
-class _Finished(Exception):
-    """Every chain has ended well, and wrote the files in `args`."""
+@contextmanager
+def cleared_if_python_dies(folder: Path) -> Iterator[None]:
+    """If Python is killed within the block, so are the folder's processes, and the folder is removed."""
+    quiet = subprocess.DEVNULL
+    command = ["/bin/sh", "-c", _WATCHDOG, "sh", str(folder)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", env={}, start_new_session=True
+    ) as watchdog:
+        try:
+            yield
+        finally:
+            watchdog.kill()
+
+
+@contextmanager
+def _without_side_effects() -> Iterator[None]:
+    """cmdstanpy logs problems that we report ourselves, and sets a variable in the environment."""
+    before = os.environ.get(_THREADS)
+    try:
+        with cmdstanpy.disable_logging():
+            yield
+    finally:
+        os.environ.pop(_THREADS, None)
+        if before is not None:
+            os.environ[_THREADS] = before
+
+
+_in_cmdstanpy = SharedSetting(_without_side_effects)
 
 
 class SupervisedModel(cmdstanpy.CmdStanModel):
-    """An executable whose runs leave no process behind, however they end."""
+    """An executable whose runs leave no process behind. Their data must be `data.json` in `folder`."""
 
-    def __init__(self, executable: Path, guard: Guard) -> None:
-        _build_info(str(executable))
-        super().__init__(exe_file=executable)
-        self._guard = guard
-        self._lock = threading.RLock()
-        self._processes: list[subprocess.Popen[str]] = []
-        self._stopped = False
-        self._faults: list[Exception] = []  # kept, because cmdstanpy's threads would swallow them
-        self._threads = 1
-        self._on_line: Callable[[str], None] | None = None
+    def __init__(self, executable: Path, folder: Path) -> None:
+        self._executable, self._folder, self._info = executable, folder, _build_info(str(executable))
+        super().__init__(exe_file=Path(__file__).with_name("launch.sh"))
 
     def exe_info(self) -> dict[str, str]:
-        return _build_info(self.exe_file)
+        return self._info
 
-    @contextmanager
-    def supervised(self, threads: int, on_line: Callable[[str], None] | None = None) -> Iterator[None]:
-        """Wrap one call of a cmdstanpy method. An `OSError` means that its files could not be written."""
-        self._stopped, self._faults, self._threads, self._on_line = False, [], threads, on_line
+    def supervise(
+        self, call: Callable[[], Result], threads: int, on_output: Callable[[bytes], None] | None = None
+    ) -> Result:
+        """Make one call that runs the model. An `OSError` means that its files could not be written."""
+        for path in [*self._folder.glob("process.*"), *self._folder.glob("log.*")]:
+            path.unlink()
+        (self._folder / "threads").write_text(f"{threads}\n")
+        (self._folder / "model").symlink_to(self._executable)
         when_abandoned(self._stop)
-        token = _running.set(True)
+        read: Counter[Path] = Counter()
+        # The call has a thread of its own, so that this one is free for Ctrl-C and for the progress bar.
+        with _in_cmdstanpy, ThreadPoolExecutor(1) as pool:
+            try:
+                future = pool.submit(call)
+                while wait([future], _SECONDS_BETWEEN_LOOKS).not_done:
+                    if on_output:
+                        on_output(self._new_lines(read))
+                    if any(status > _KILLED for status in self._records("ended").values()):
+                        break  # the other chains are of no use without that one
+                statuses = self._records("ended")
+            finally:
+                self._stop()
+        # CmdStan says nothing when a full disk cuts its output short. Then writing a new file fails too.
+        (self._folder / "log.test").write_text("\n")
         try:
-            with _users_threads:
-                yield
-        except (RuntimeError, ValueError, OSError) as error:
-            if self._faults:
-                raise self._faults[0] from error
-            if isinstance(error, OSError):
-                raise
-            raise StanFailure(f"CmdStan failed: {error}") from error
-        finally:
-            self._stop()
-            _running.reset(token)
+            return future.result()
+        except (RuntimeError, ValueError, subprocess.CalledProcessError) as error:
+            raise self._failure(statuses, error) from error
 
     def _stop(self) -> None:
-        with self._lock:
-            self._stopped = True
-            for process in self._processes:
-                process.kill()
-                process.wait()
-                self._guard.forget(process)
-            self._processes.clear()
+        (self._folder / "model").unlink(missing_ok=True)
+        with suppress(FileNotFoundError):  # a run that has ended may have lost its folder
+            for pid in self._records("running").values():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
 
-    def sample_files(self, **settings: Any) -> tuple[str, ...]:
-        """`sample`, without its pass over the CSV files, which takes a tenth of a quick fit."""
-        try:
-            return tuple(self.sample(**settings).csv_files)
-        except _Finished as finished:
-            return finished.args
+    def _records(self, state: str) -> dict[str, int]:
+        """The process ids of those that are `running`, or the exit statuses of those that have `ended`."""
+        records = {path.suffix: path.read_text().split() for path in self._folder.glob("process.*")}
+        return {key: int(words[1]) for key, words in records.items() if words[:1] == [state]}
 
-    def run(self, arguments: list[str], transcript: Path) -> None:
-        """Run the executable with arguments that cmdstanpy has no call for."""
-        if self._execute([self.exe_file, *arguments], transcript):
-            raise RuntimeError("CmdStan did not finish")
+    def _new_lines(self, read: Counter[Path]) -> bytes:
+        lines = b""
+        for log in self._folder.glob("log.*"):
+            with log.open("rb") as file:
+                file.seek(read[log])
+                text = file.read()
+            read[log] += (end := text.rfind(b"\n") + 1)
+            lines += text[:end]
+        return lines
 
-    def _run_cmdstan(self, runset: Any, idx: int, *args: Any, **kwargs: Any) -> None:
-        def finish() -> None:
-            raise _Finished(*runset.csv_files)
-
-        runset._set_retcode(idx, self._execute(_own_inits(runset.cmd(idx)), Path(runset.stdout_files[idx])))
-        if runset.method.name == "SAMPLE" and runset._check_retcodes():
-            runset.raise_for_timeouts = finish  # the first call that cmdstanpy makes afterwards
-
-    def _execute(self, command: list[str], transcript: Path) -> int:
-        # CmdStan splits its arguments at commas, so the temporary folder's own name stays out of them.
-        inside = re.compile(f"(?<=[=,]){re.escape(f'{self._guard.folder}{os.sep}')}")
-        with self._lock:
-            if self._stopped:
-                return -1
-            process = self._guard.start(
-                [command[0], *(inside.sub("", argument) for argument in command[1:])],
-                env={**os.environ, _THREADS: str(self._threads)},
+    def _failure(self, statuses: dict[str, int], error: Exception) -> EngineError:
+        key, status = max(statuses.items(), key=lambda item: item[1], default=("", 0))
+        if status > _KILLED or not statuses:
+            return EngineError(
+                f"CmdStan was killed{f' by signal {status - _KILLED}' * bool(status)} before it finished. "
+                "If you did not stop it, it may have run out of memory. No draws were kept; fit again."
             )
-            self._processes.append(process)
-        last: deque[str] = deque(maxlen=_LINES_KEPT)
-        assert process.stdout is not None
-        with process.stdout as lines:
-            for line in lines:
-                last.append(line)
-                if line.startswith("num_threads ="):  # the last of the settings that CmdStan repeats
-                    last.clear()
-                if self._on_line is not None:
-                    self._on_line(line)
-        status = process.wait()
-        with self._lock:
-            if self._stopped:  # the folder may be on its way out, so nothing more is written there
-                return -1
-            self._processes.remove(process)
-            self._guard.forget(process)
-            return self._judge(status, "".join(last).strip(), transcript)
-
-    def _judge(self, status: int, last_words: str, transcript: Path) -> int:
-        """Note any fault of a process that has ended. Gives the status to report, which is 0 for none."""
-        if status < 0:
-            self._faults.append(
-                EngineError(
-                    f"CmdStan was killed by signal {-status} before it finished. "
-                    "If you did not stop it, it may have run out of memory. No draws were kept; fit again."
-                )
-            )
-            self._stop()  # the other chains are of no use without this one
-        try:
-            # CmdStan says nothing when a full disk cuts its output short. Then writing a new file fails too.
-            transcript.unlink(missing_ok=True)
-            transcript.write_text(last_words + "\n")
-        except OSError as error:
-            self._faults.append(error)
-            return -1
-        if status > 0:
-            self._faults.append(StanFailure(f"CmdStan failed: {last_words}"))
-        return status
-
-
-def _own_inits(command: list[str]) -> list[str]:
-    """CmdStan reads `inits_2.json` for `inits.json` in chain 2, but only if it runs several chains."""
-    values = dict(argument.partition("=")[::2] for argument in command[1:])
-    if "id" not in values or "num_chains" in values:
-        return command
-    return [re.sub(r"^(init=.*)\.json$", rf"\1_{values['id']}.json", argument) for argument in command]
+        log = (self._folder / f"log{key}").read_text("ascii", "backslashreplace")
+        # CmdStan begins by repeating its settings, of which this is the last.
+        lines = re.split(r"num_threads =.*", log)[-1].splitlines()
+        complaint = "\n".join(lines[-_LINES_QUOTED:]).strip()
+        return StanFailure(f"CmdStan failed: {complaint if status else error}")
 
 
 @cache

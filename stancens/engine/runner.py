@@ -1,11 +1,12 @@
 """One Stan program with one data set, and CmdStan's methods on them, in arrays."""
 
 import re
+import subprocess
 import tempfile
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,13 @@ from tqdm.auto import tqdm
 
 from ..arrays import Floats
 from .options import FitOptions
-from .process import SupervisedModel
-from .scratch import Guard, temporary_folder
+from .process import SupervisedModel, cleared_if_python_dies
+from .scratch import temporary_folder
 from .toolchain import compile_program
 
 Values = Mapping[str, Any]
 _DIGITS = 12
-_ITERATION = re.compile(r"Iteration:\s+(\d+)")
+_ITERATION = re.compile(rb"Iteration: +(?!1 )\d")
 _ARVIZ_NAMES = {
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
@@ -46,10 +47,10 @@ class StanOutput:
 class Runner:
     """Runs a compiled program on data that are written once. Made by `open_runner`."""
 
-    def __init__(self, executable: Path, data: Values, guard: Guard, options: FitOptions) -> None:
+    def __init__(self, executable: Path, data: Values, folder: Path, options: FitOptions) -> None:
         self.options = options
-        self._model = SupervisedModel(executable, guard)
-        self._folder = guard.folder
+        self._model = SupervisedModel(executable, folder)
+        self._folder = folder
         self._data = self._write("data.json", data)
 
     def sample(self, label: str, warmup: int, stream: int = 0, **settings: Any) -> StanOutput:
@@ -62,43 +63,36 @@ class Runner:
             settings["metric"] = "dense_e" if metric.ndim == 2 else "diag_e"
             settings["inv_metric"] = self._write("metric.json", {"inv_metric": metric})
         iterations = warmup + options.draws
-        # If Python is killed, a chain dies at its next report, when it finds that no one is reading.
         refresh = min(max(1, iterations // 50), 100)
-        with (
-            self._progress(label, options.chains * iterations, refresh) as on_line,
-            self._run(threads, on_line, stream) as common,
-        ):
-            files = self._model.sample_files(
-                chains=options.chains,
-                parallel_chains=min(options.chains, options.cores),
-                iter_warmup=warmup,
-                iter_sampling=options.draws,
-                refresh=refresh,
-                show_progress=False,
-                **common,
-                **settings,
-            )
-            return _read_output(files, options.draws)
+        settings |= {"chains": options.chains, "parallel_chains": min(options.chains, options.cores)}
+        settings |= {"iter_warmup": warmup, "iter_sampling": options.draws, "refresh": refresh}
+        with tqdm(
+            desc=label, total=options.chains * iterations, leave=False, disable=not options.progress
+        ) as bar:
+
+            def on_output(lines: bytes) -> None:
+                bar.update(min(refresh * len(_ITERATION.findall(lines)), bar.total - bar.n))
+
+            def sample(**common: Any) -> list[str]:
+                return self._model.sample(show_progress=False, **common, **settings).csv_files
+
+            output = self._run(sample, threads, stream, on_output if options.progress else None)
+        if output.stats["lp"].shape != (options.chains, options.draws):
+            raise OSError("its output is incomplete, so the temporary folder may be full")
+        return output
 
     def optimize(self, inits: Values, **settings: Any) -> StanOutput:
         """The best point that the optimiser reached, converged or not, as one draw."""
-        with self._run(self.options.threads_per_chain or 1) as common:
-            start = self._write("start.json", inits)
-            fit = self._model.optimize(inits=start, require_converged=False, **common, **settings)
-            return _read_output([fit.csv_file])
+        settings |= {"inits": self._write("start.json", inits), "require_converged": False}
+        threads = self.options.threads_per_chain or 1
+        return self._run(lambda **common: [self._model.optimize(**common, **settings).csv_file], threads)
 
     def pathfinder(self, inits: Sequence[Values], draws: int, **settings: Any) -> StanOutput:
         """Unweighted draws from a path for each of `inits`, with the statistics `lp` and `lp_approx`."""
-        with self._run(self.options.cores) as common:
-            fit = self._model.pathfinder(
-                inits=self._write_inits(inits, len(inits)),
-                num_paths=len(inits),
-                num_single_draws=draws,
-                psis_resample=False,
-                **common,
-                **settings,
-            )
-            output = _read_output([fit.csv_file])
+        settings |= {"inits": self._write_inits(inits, len(inits)), "psis_resample": False}
+        settings |= {"num_paths": len(inits), "num_single_draws": draws}
+        threads = self.options.cores
+        output = self._run(lambda **common: [self._model.pathfinder(**common, **settings).csv_file], threads)
         order = np.argsort(output.stats["lp_approx"][0])  # paths are written in the order that they finish
         return StanOutput(
             *({k: a[:, order] for k, a in part.items()} for part in (output.variables, output.stats))
@@ -134,17 +128,15 @@ class Runner:
     def _command(self, *method: str, output: Path) -> None:
         # cmdstanpy takes these two methods' input only from its own fits, or one point at a time.
         arguments = [*method, "data", f"file={self._data}", "output", f"file={output}", "sig_figs=17"]
-        with self._model.supervised(self.options.threads_per_chain or 1):
-            self._model.run([*arguments, "random", f"seed={self._seed(0)}"], self._folder / "transcript.txt")
+        command = [self._model.exe_file, *arguments, "random", f"seed={self._seed(0)}"]
+        run = partial(subprocess.run, command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+        self._model.supervise(run, self.options.threads_per_chain or 1)
 
     def _seed(self, stream: int) -> int:
         return int(np.random.SeedSequence([self.options.seed, stream]).generate_state(1)[0] >> 1)
 
     def _write(self, name: str, values: Values) -> str:
-        plain = {
-            key: np.ascontiguousarray(v) if np.ndim(v) else np.asarray(v).item() for key, v in values.items()
-        }
-        (self._folder / name).write_bytes(orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY))
+        write_json(self._folder / name, values)
         return str(self._folder / name)
 
     def _write_inits(self, inits: Values | Sequence[Values], chains: int) -> str:
@@ -154,30 +146,27 @@ class Runner:
             self._write(f"inits_{chain}.json", values)
         return self._write("inits.json", each[0])
 
-    @contextmanager
     def _run(
-        self, threads: int, on_line: Callable[[str], None] | None = None, stream: int = 0
-    ) -> Iterator[dict[str, Any]]:
-        with (
-            tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as output,
-            self._model.supervised(min(threads, self.options.cores), on_line),
-        ):
-            yield {"data": self._data, "output_dir": output, "seed": self._seed(stream), "sig_figs": _DIGITS}
+        self,
+        method: Callable[..., Sequence[str]],
+        threads: int,
+        stream: int = 0,
+        on_output: Callable[[bytes], None] | None = None,
+    ) -> StanOutput:
+        """Read the files that `method` names, once it is given the arguments common to cmdstanpy's methods."""
+        with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as output:
+            call = partial(
+                method, data=self._data, output_dir=output, seed=self._seed(stream), sig_figs=_DIGITS
+            )
+            return _read_output(self._model.supervise(call, min(threads, self.options.cores), on_output))
 
-    @contextmanager
-    def _progress(self, label: str, total: int, refresh: int) -> Iterator[Callable[[str], None] | None]:
-        if not self.options.progress:
-            yield None
-            return
-        lock = threading.Lock()
-        with tqdm(desc=label, total=total, leave=False) as bar:
 
-            def on_line(line: str) -> None:
-                if (match := _ITERATION.search(line)) and match[1] != "1":
-                    with lock:
-                        bar.update(min(refresh, total - bar.n))
-
-            yield on_line
+def write_json(path: Path, values: Values) -> None:
+    """Data or starting values, as CmdStan reads them. They must be finite."""
+    plain = {
+        key: np.ascontiguousarray(v) if np.ndim(v) else np.asarray(v).item() for key, v in values.items()
+    }
+    path.write_bytes(orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY))
 
 
 @contextmanager
@@ -186,8 +175,8 @@ def open_runner(code: str, data: Values, options: FitOptions, optimize: bool = T
     executable = compile_program(
         code, threads=(options.threads_per_chain or 1) > 1, optimize=optimize, progress=options.progress
     )
-    with temporary_folder() as folder, closing(Guard(folder)) as guard:
-        yield Runner(executable, data, guard, options)
+    with temporary_folder() as folder, cleared_if_python_dies(folder):
+        yield Runner(executable, data, folder, options)
 
 
 def _read_table(path: Path | str) -> tuple[str, Floats]:
@@ -195,10 +184,8 @@ def _read_table(path: Path | str) -> tuple[str, Floats]:
     return header.decode(), np.loadtxt(rows, delimiter=",", ndmin=2, comments=None)
 
 
-def _read_output(paths: Sequence[Path | str], draws: int | None = None) -> StanOutput:
+def _read_output(paths: Sequence[Path | str]) -> StanOutput:
     headers, tables = zip(*map(_read_table, paths), strict=True)
-    if draws is not None and any(len(table) != draws for table in tables):
-        raise OSError("its output is incomplete, so the temporary folder may be full")
     values = np.stack(tables)
     columns = {name: v.extract_reshape(values) for name, v in stanio.parse_header(headers[0]).items()}
     return StanOutput(

@@ -60,7 +60,7 @@ def eventually(condition, seconds=20):
 
 def stuck(process):
     assert process.poll() is None, process.communicate()
-    return any(child.name() == "model" and child.cpu_times().user > 0.3 for child in process.children())
+    return any(child.name() == "model" and child.cpu_times().user > 0.3 for child in process.children(True))
 
 
 @pytest.mark.parametrize("work", WORK)
@@ -91,7 +91,7 @@ def test_ctrl_c_always_ends_fit_each(tmp_path):
 import psutil, time
 
 def press(delay):
-    while not any(child.name() == "model" and "method=sample" in child.cmdline() for child in me.children()):
+    while not any(child.name() == "model" and "method=sample" in child.cmdline() for child in me.children(True)):
         time.sleep(0.01)
     time.sleep(delay)
     os.kill(me.pid, signal.SIGINT)

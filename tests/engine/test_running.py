@@ -50,9 +50,9 @@ def total(seed):
 def samplers(pid):
     """The process's running chains, once there are any."""
     for _ in range(3000):
-        for child in psutil.Process(pid).children():
+        for child in psutil.Process(pid).children(recursive=True):
             try:
-                if "method=sample" in child.cmdline():
+                if child.name() == "model" and "method=sample" in child.cmdline():
                     return [child]
             except psutil.Error:
                 continue
