@@ -129,14 +129,8 @@ def gradient_seconds(model, count):
     from stancens.engine.runner import open_runner
 
     data = model.stan_data
-    shape = (data["n_units"], data["n_parameters"])
-    data |= {
-        "form": 0,
-        "H": np.zeros((*shape, shape[1])),
-        "h": np.zeros(shape),
-        "solver": [1, 1e-4, 1e-4, 1e4],
-    }
-    size = data["n_population"] + data["n_units"] * data["n_varying"]
+    data |= {"solver": [1, 1e-4, 1e-4, 1e4]}
+    size = data["n_population"] + data["n_units"] * len(data["varying"])
     points = np.random.default_rng(1).normal(0, 0.3, (count + 1, size))
     with open_runner(model.stan_code, data, FitOptions(progress=False), optimize=False) as runner:
         one, many = (

@@ -63,156 +63,71 @@ array[] real add_scaled(array[] real a, real scale, array[] real b) {
   return result;
 }
 
-// L^-1 b, for a lower triangular L.
-array[] real solve_lower(array[,] real L, array[] real b) {
-  array[size(b)] real x = b;
-  for (i in 1:size(b)) {
-    for (j in 1:i - 1) {
-      x[i] -= L[i, j] * x[j];
-    }
-    x[i] /= L[i, i];
-  }
-  return x;
-}
-
-// L, such that L L' = I + D H D' is the precision of the standard effects given the data.
-array[,] real precision_root(array[,] real D, array[,] real H) {
-  array[size(D), size(D)] real L;
-  for (j in 1:size(D)) {
-    array[size(H)] real HD = times_vector(H, D[j]);
-    for (i in j:size(D)) {
-      real cell = dot_product(D[i], HD);
-      for (k in 1:j - 1) {
-        cell -= L[i, k] * L[j, k];
-      }
-      L[i, j] = i == j ? sqrt(1 + cell) : cell / L[j, j];
-    }
-  }
-  return L;
-}
-
-// D, such that D' times standard normals are effects on the parameters `at`, with these sds and partial
-// correlations. Pairs come in the order of their second member.
-array[,] real effect_scales(int n, array[] int at, array[] real sds, array[,] int pair, array[] real partial) {
-  array[size(at), n] real D;
-  for (r in 1:size(at)) {
-    for (k in 1:n) {
-      D[r, k] = k == at[r] ? sds[r] : 0;
-    }
-  }
-  for (i in 1:size(partial)) {
-    int r = pair[i, 1];
-    D[pair[i, 2], at[r]] = D[r, at[r]] * tanh(partial[i]);
-    D[r, at[r]] /= cosh(partial[i]);
-  }
-  return D;
-}
-
-// Each mean plus its effects D' u; and the log density of z when the first n_pooled of u are standard
-// normal. Whitened, u is its approximate posterior mean plus L'^-1 z. Then z is nearly standard normal
-// whatever the population's parameters are, and there is no funnel.
-tuple(array[,] real, real) add_effects(
-  array[,] real means, array[,] real z, array[,] real D, array[] int at, int n_pooled,
-  array[,,] real H, array[,] real h, int form
+// Each unit's eta before any effects. An unpooled parameter has no coefficients, and takes its guess.
+array[,] real unit_means(
+  array[] real population, data array[,] real covariates, array[] int owner, data array[] real unpooled_guess
 ) {
-  int n = size(D);
-  array[size(means), size(means[1])] real result = means;
-  real log_density = 0;
-  for (g in 1:(n > 0) * size(means)) {
-    array[n] real u = z[g];  // non-centred
-    if (form == 0) {
-      array[n, n] real L = precision_root(D, H[g]);
-      u = add_scaled(u, 1.0, solve_lower(L, times_vector(D, add_scaled(h[g], -1.0, times_vector(H[g], means[g])))));
-      for (back in 1:n) {
-        int i = n + 1 - back;
-        for (j in i + 1:n) {
-          u[i] -= L[j, i] * u[j];
-        }
-        u[i] /= L[i, i];
-        log_density -= log(L[i, i]);
-      }
+  array[size(covariates), size(unpooled_guess)] real means;
+  for (u in 1:size(covariates)) {
+    for (k in 1:size(unpooled_guess)) {
+      means[u, k] = unpooled_guess[k];
     }
-    for (i in 1:n) {
-      if (form == 2) {  // centred: z is the value itself
-        u[i] = (z[g, i] - result[g, at[i]]) / D[i, at[i]];
-        log_density -= log(D[i, at[i]]);
-      }
-      if (i <= n_pooled) {
-        log_density -= 0.5 * square(u[i]);
-      }
-      for (r in i:n) {
-        result[g, at[r]] += D[i, at[r]] * u[i];
-      }
-    }
-  }
-  return (result, log_density);
-}
-
-// The same for groups, whose approximate likelihood is their units' with the units' effects integrated out.
-tuple(array[,] real, real) group_effects(
-  array[,] real z, array[,] real D_group, array[] int at, array[] int group,
-  array[,] real means, array[,] real D, data array[,,] real H, data array[,] real h, int form
-) {
-  int n = size(means[1]);
-  array[size(z), n] real zeros = rep_array(0.0, size(z), n);
-  array[size(z), n] real h_group = zeros;
-  array[size(z), n, n] real H_group = rep_array(0.0, size(z), n, n);
-  for (u in 1:size(H)) {
-    array[size(D), size(D)] real L = precision_root(D, H[u]);
-    array[n] real slope = add_scaled(h[u], -1.0, times_vector(H[u], means[u]));
-    array[n, size(D)] real A;
-    for (k in 1:n) {
-      A[k] = solve_lower(L, times_vector(D, H[u, k]));
-    }
-    slope = add_scaled(slope, -1.0, times_vector(A, solve_lower(L, times_vector(D, slope))));
-    h_group[group[u]] = add_scaled(h_group[group[u]], 1.0, slope);
-    for (k in 1:n) {
-      H_group[group[u], k] = add_scaled(H_group[group[u], k], 1.0, add_scaled(H[u, k], -1.0, times_vector(A, A[k])));
-    }
-  }
-  return add_effects(zeros, z, D_group, at, size(at), H_group, h_group, form);
-}
-
-// The units' eta, the groups' effects, and the log density of unit_z and group_z.
-tuple(array[,] real, array[,] real, real) hierarchy(
-  array[] real population, array[,] real group_z, array[,] real unit_z, int n_parameters,
-  data array[,] real X, array[] int owner, array[] int varying, data array[,] real unpooled,
-  array[,] int pair, array[] int grouped, array[] int group, data array[,,] real H, data array[,] real h, int form
-) {
-  int n_random = size(varying) - size(unpooled);
-  int first_group_sd = size(owner) + n_random + 1;
-  int first_pair = first_group_sd + size(grouped);
-  array[size(varying)] real sds;
-  array[size(grouped)] real group_sds;
-  array[size(X), n_parameters] real means = rep_array(0.0, size(X), n_parameters);
-  for (r in 1:size(varying)) {
-    sds[r] = r <= n_random ? exp(population[size(owner) + r]) : unpooled[r - n_random, 2];
-  }
-  for (r in 1:size(grouped)) {
-    group_sds[r] = exp(population[first_group_sd + r - 1]);
-  }
-  for (u in 1:size(X)) {
     for (c in 1:size(owner)) {
-      means[u, owner[c]] += X[u, c] * population[c];
-    }
-    for (i in 1:size(unpooled)) {
-      means[u, varying[n_random + i]] = unpooled[i, 1];
+      means[u, owner[c]] += covariates[u, c] * population[c];
     }
   }
-  array[size(varying), n_parameters] real D = effect_scales(
-    n_parameters, varying, sds, pair, population[first_pair:size(population)]
-  );
-  tuple(array[size(group_z), n_parameters] real, real) groups;
-  groups.2 = 0;
-  if (size(group_z)) {
-    groups = group_effects(
-      group_z, effect_scales(n_parameters, grouped, group_sds, pair, population[1:0]), grouped, group,
-      means, D, H, h, form
-    );
-    for (u in 1:size(X)) {
-      means[u] = add_scaled(means[u], 1.0, groups.1[group[u]]);
+  return means;
+}
+
+// The Cholesky factor of the effects' covariance. The first n log sds follow position `before` in the
+// population's vector, and the partial correlations end it. Pairs come in the order of their second member.
+matrix covariance_root(array[] real population, int before, int n, data array[] real fixed_sds, array[,] int pair) {
+  matrix[n + size(fixed_sds), n + size(fixed_sds)] root;
+  for (r in 1:rows(root)) {
+    for (c in 1:rows(root)) {
+      root[r, c] = r != c ? 0 : r <= n ? exp(population[before + r]) : fixed_sds[r - n];
     }
   }
-  tuple(array[size(X), n_parameters] real, real) units = add_effects(means, unit_z, D, varying, n_random, H, h, form);
-  return (units.1, groups.1, units.2 + groups.2);
+  for (i in 1:size(pair)) {
+    real partial = population[size(population) - size(pair) + i];
+    int r = pair[i, 1];
+    root[r, pair[i, 2]] = root[r, r] * tanh(partial);
+    root[r, r] /= cosh(partial);
+  }
+  return root;
+}
+
+// The effects on the parameters `at`, of each unit or, if `group` is not empty, of each group of units.
+// A pilot fit describes a unit's log-likelihood as h' eta - eta' H eta / 2, and `precision` sums H[at, at].
+// With no H the form is centred: z is a group's effect itself, or a unit's eta.
+vector effects_jacobian(
+  array[,] real z, matrix root, array[,] real means, array[] int at, array[] int group,
+  data array[,,] real H, data array[,] real h, data array[,] vector precision
+) {
+  int J = size(z);
+  vector[size(at) * J] values;
+  vector[size(at) * J] slope;
+  for (c in 1:size(at)) {
+    for (j in 1:J) {
+      values[(c - 1) * J + j] = z[j, c] - (size(H) || size(group) ? 0 : means[j, at[c]]);
+      slope[(c - 1) * J + j] = 0;
+    }
+    for (u in 1:size(H)) {
+      slope[(c - 1) * J + (size(group) ? group[u] : u)] += h[u, at[c]] - dot_product(H[u, at[c]], means[u]);
+    }
+  }
+  if (size(H)) {
+    return correlated_effects_jacobian(values, root, precision, slope);
+  }
+  return values;
+}
+
+array[,] real with_effects(array[,] real means, vector effects, array[] int at, array[] int group) {
+  array[size(means), size(means[1])] real eta = means;
+  for (c in 1:size(at)) {
+    for (u in 1:size(means)) {
+      eta[u, at[c]] += effects[(c - 1) * (rows(effects) %/% size(at)) + (size(group) ? group[u] : u)];
+    }
+  }
+  return eta;
 }

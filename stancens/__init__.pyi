@@ -17,9 +17,10 @@ from .errors import EngineError as EngineError
 from .errors import ModelError as ModelError
 from .errors import StancensError as StancensError
 from .errors import StancensWarning as StancensWarning
+from .estimators.buckley_james import buckley_james as buckley_james
+from .estimators.quantile.family import Quantile as Quantile
 from .families import StudentT as StudentT
 from .families import family as family
-from .families.quantile import Quantile as Quantile
 from .fit import Fit as Fit
 from .load import load as load
 from .ode import Constant as Constant
@@ -29,7 +30,6 @@ from .ode import OdeModel as OdeModel
 from .ode import Random as Random
 from .ode import Shared as Shared
 from .ode import State as State
-from .regression.buckley_james import buckley_james as buckley_james
 from .regression.model import Regression as Regression
 from .results.answers.prediction import Prediction as Prediction
 from .studies.calibration import calibrate as calibrate

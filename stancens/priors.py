@@ -211,13 +211,6 @@ class LKJ(Prior):
 
     eta: float
 
-    def draw_root(self, rng: np.random.Generator, count: int, size: int) -> Floats:
-        """Cholesky factors of `count` correlation matrices: Wishart factors with rows of length 1."""
-        root = np.tril(rng.standard_normal((count, size, size)))
-        steps = np.arange(size)
-        root[:, steps, steps] = np.sqrt(rng.chisquare(2 * self.eta + size - 1 - steps, (count, size)))
-        return root / np.linalg.norm(root, axis=2, keepdims=True)
-
 
 PriorChoice = Mapping[str, Prior | str] | str | None
 

@@ -30,13 +30,19 @@ _MOST_EXTRA_COPIES = 20_000
 _ROUNDING = 1e-12
 
 
-def to_arviz(model: Model, posterior: Posterior, seed: int, pointwise: bool, latent: bool) -> Any:
+def to_arviz(
+    model: Model, posterior: Posterior, seed: int, pointwise: bool, latent: bool, source: str
+) -> Any:
     """An `InferenceData` under ArviZ 0.x, and a `DataTree` from 1.0 on."""
     draws = posterior.draws
     groups: dict[str, Any] = draw_groups(posterior)
     attrs = {"inference_library": "stancens"}
+    if source != "python" and not pointwise:
+        raise ModelError(
+            "source= says where the log-likelihood comes from, which pointwise=False leaves out."
+        )
     if pointwise:
-        parts = likelihoods(model, draws)
+        parts = likelihoods(model, draws, source=source)
         if latent and not all(map(_suits_kaplan_meier, parts)):
             raise ModelError(
                 "latent=True is for ArviZ's plot_ppc_censored, which is right only for right-censored rows "
@@ -115,8 +121,9 @@ def _log_likelihood(parts: Sequence[Pointwise], rows: Sequence[Integers], poster
     with np.errstate(invalid="ignore"):
         spread = np.ptp(table, axis=0)
     if not np.isfinite(spread).all():
-        places = np.concatenate([number * len(observed[0]) + chosen for number, chosen in enumerate(rows)])
-        faulty = np.isin(np.arange(len(parts) * len(observed[0])), places[~np.isfinite(spread)])
+        starts = np.cumsum([0, *map(len, observed)])
+        places = np.concatenate([start + chosen for start, chosen in zip(starts, rows, strict=False)])
+        faulty = np.isin(np.arange(starts[-1]), places[~np.isfinite(spread)])
         raise ModelError(f"The log-likelihood is not finite in {describe_observations(observed, faulty)}.")
     # ArviZ's LOO raises on a constant column, such as that of a row censored at 0.
     table[:, spread < _ROUNDING] -= np.linspace(0, _ROUNDING, len(table))[:, None]

@@ -54,7 +54,7 @@ def kfold(
     lpd_i = _log_predictive(parts, mask)
     clusters = None
     if by is not None:
-        clusters = pd.factorize(np.tile(row_labels(model.data, by).to_numpy(), len(parts))[mask])[0]
+        clusters = pd.factorize(np.concatenate([row_labels(r.data, by) for r in model.responses])[mask])[0]
     codes = np.concatenate([part.outcome.code for part in observed])[mask]
     folds = _folds(k, codes, clusters, np.random.default_rng(options.seed))
     count = int(folds.max()) + 1
@@ -107,11 +107,15 @@ def _folds(k: int, codes: Integers, clusters: Integers | None, rng: np.random.Ge
 def _score_without(
     model: Model, copies: float, observations: Integers, options: FitOptions
 ) -> tuple[Floats, tuple[str, ...]]:
-    held_out = np.zeros(len(model.data) * len(model.responses))
+    held_out = np.zeros(sum(len(response.observed) for response in model.responses))
     held_out[observations] = copies
     posterior = model.infer(options, held_out=held_out)
     return _log_predictive(likelihoods(model, posterior.draws), held_out > 0), posterior.diagnostics.problems
 
 
 def _log_predictive(parts: Sequence[Pointwise], mask: Mask) -> Floats:
-    return reduce_log_lik(parts, split_by_response(mask, len(parts)), lambda values, _: log_mean_exp(values))
+    return reduce_log_lik(
+        parts,
+        split_by_response(mask, [part.observed for part in parts]),
+        lambda values, _: log_mean_exp(values),
+    )

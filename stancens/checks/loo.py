@@ -52,11 +52,18 @@ class LeaveOneOut:
 
 
 def loo(
-    model: Model, posterior: Posterior, options: FitOptions, refit: bool, executor: Executor | None
+    model: Model,
+    posterior: Posterior,
+    options: FitOptions,
+    refit: bool,
+    executor: Executor | None,
+    source: str,
 ) -> Score:
     method = LeaveOneOut(posterior)
     model.responses[0].observed.require_unsampled("LOO", "Use fit.kfold(), whose results sc.compare takes.")
     if has_networks(model):
+        if source != "python":
+            raise ModelError(f"source={source!r} has no use here. {_BY_FOLDS}")
         # The seed is that of `Fit.kfold`, so that every fit to an outcome gets the same folds.
         score = kfold(model, posterior, replace(options, seed=0), _FOLDS, None, executor, copies=1)
         return replace(
@@ -67,10 +74,10 @@ def loo(
             good_k=method.good_k,
             notes=(_BY_FOLDS, *score.notes),
         )
-    parts = likelihoods(model, posterior.draws)
+    parts = likelihoods(model, posterior.draws, source=source)
     observed = [part.observed for part in parts]
     mask = counted_observations(observed)
-    elpd_i, lpd_i, pareto_k = reduce_log_lik(parts, split_by_response(mask, len(parts)), method.pointwise)
+    elpd_i, lpd_i, pareto_k = reduce_log_lik(parts, split_by_response(mask, observed), method.pointwise)
     refuse_non_finite(observed, np.isnan(lpd_i))
 
     notes: tuple[str, ...] = ()

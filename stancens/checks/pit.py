@@ -1,21 +1,29 @@
 """The randomised probability integral transform: uniform under a right model, for every kind of row."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, Integers, running_total, spans
+from ..censoring import EXACT
 from ..engine.posterior import Posterior
 from ..errors import ConvergenceWarning, warn
 from ..results.log_lik import Pointwise, describe_observations, likelihoods
 from ..results.model import Model
 from .loo import LeaveOneOut
-from .pit_curves import against_uniform, averaged, probabilities
 from .score import counted_observations, refuse_non_finite
-from .subsets import Labels, subsets
-from .verdict import Check
+from .subsets import Labels, Subset, subsets
+from .verdict import Check, Curves
 
 _DRAWS = 400
 _FEWEST_TO_AVERAGE = 100
+_REPLICATES = 499
+# Closer together near the ends, where families differ most.
+_GRID = np.sin(np.linspace(0, np.pi / 2, 41)) ** 2
+# A tail in which no row happened to fall seems to have no variance, so every point gets this sd, in rows.
+_UNSEEN_ROWS = 2.0
 
 
 def pit(model: Model, posterior: Posterior, loo: bool, by: Labels | None, prob: float, seed: int) -> Check:
@@ -23,8 +31,8 @@ def pit(model: Model, posterior: Posterior, loo: bool, by: Labels | None, prob: 
     method = LeaveOneOut(posterior) if loo else None
     parts = likelihoods(model, posterior.draws if loo else posterior.draws.thinned(_DRAWS))
     observed = [part.observed for part in parts]
-    below, inside, pareto_k = np.stack([_predictive(part, method) for part in parts], axis=1)
-    refuse_non_finite(observed, np.isnan(below + inside).ravel()[counted_observations(observed)])
+    below, inside, pareto_k = np.hstack([_predictive(part, method) for part in parts])
+    refuse_non_finite(observed, np.isnan(below + inside)[counted_observations(observed)])
     if method and (high := pareto_k > method.good_k).any():
         rows = describe_observations(observed, high)
         warn(
@@ -32,15 +40,18 @@ def pit(model: Model, posterior: Posterior, loo: bool, by: Labels | None, prob: 
             ConvergenceWarning,
         )
 
+    own = spans(map(len, observed))
     name, values, panels = "LOO-PIT" if loo else "PIT", np.full(below.shape, np.nan), []
     for subset in chosen:
-        at = (subset.response, subset.rows)
+        at = own[subset.response].start + subset.rows
         values[at] = drawn = np.minimum(below[at] + rng.random(len(subset.rows)) * inside[at], 1)
         panels.append(against_uniform(name, subset, drawn, rng))
     if not loo and posterior.diagnostics.method != "prior" and parts[0].samples >= _FEWEST_TO_AVERAGE:
         panels = averaged(parts, chosen, seed)
-    table = pd.DataFrame(values.T, model.data.index, [part.name for part in observed])
-    return Check(f"{name} check", panels, prob, table if len(parts) > 1 else table.iloc[:, 0])
+    columns = [
+        pd.Series(values[rows], one.index, name=one.name) for one, rows in zip(observed, own, strict=True)
+    ]
+    return Check(f"{name} check", panels, prob, pd.concat(columns, axis=1) if len(parts) > 1 else columns[0])
 
 
 def _predictive(part: Pointwise, method: LeaveOneOut | None) -> Floats:
@@ -58,3 +69,68 @@ def _predictive(part: Pointwise, method: LeaveOneOut | None) -> Floats:
 
     part.in_blocks(fill, len(rows))
     return result
+
+
+def probabilities(part: Pointwise, rows: Integers) -> tuple[Floats, Floats, Floats]:
+    """The probability below each row's set and inside it, and its log-likelihood: each (sample, row)."""
+    outcome, log_lik = part.observed.outcome, part.log_lik(rows)
+    below, bounded = np.zeros(log_lik.shape), np.isfinite(outcome.lower[rows])
+    if bounded.any():
+        below[:, bounded] = np.exp(part.log_prob(rows[bounded], -np.inf, outcome.lower[rows[bounded]]))
+    return below, np.exp(log_lik, where=outcome.code[rows] != EXACT, out=np.zeros(log_lik.shape)), log_lik
+
+
+def against_uniform(name: str, subset: Subset, values: Floats, rng: np.random.Generator) -> Curves:
+    """The values' curve, beside those of as many independent uniform numbers."""
+    weights = subset.observed.weights
+    counts = running_total(np.bincount(np.searchsorted(_GRID[1:-1], values), weights, len(_GRID) - 1))
+    size = round(weights.sum() ** 2 / (weights @ weights))
+    uniform = rng.multinomial(size, np.diff(_GRID, prepend=0), _REPLICATES).cumsum(axis=1) / size
+    return _curves(name, subset, counts / weights.sum() - _GRID, uniform - _GRID)
+
+
+def averaged(parts: Sequence[Pointwise], subsets: Sequence[Subset], seed: int) -> list[Curves]:
+    """Each subset's curve, averaged over the posterior and over all randomisations of the censored rows.
+
+    Averaging removes noise, and fitting pulls the curve towards zero, so a band for independent uniform
+    numbers would hide much misfit. Replicates therefore give each row a random change of weight, which
+    moves the curve both directly and, to first order, through the posterior.
+    """
+    samples = parts[0].samples
+    by_draw, direct, tilts = [], [], np.zeros((_REPLICATES, samples))
+    for number, subset in enumerate(subsets):
+        part, totals = parts[subset.response], np.zeros((samples + _REPLICATES, len(_GRID)))
+        for excess, tilt in part.in_blocks(partial(_sums, part, subset, [seed, 4, number]), len(subset.rows)):
+            totals += excess
+            tilts += tilt
+        by_draw.append(totals[:samples])
+        direct.append(totals[samples:])
+
+    rng, panels = np.random.default_rng([seed, 5]), []
+    for subset, excess, moved in zip(subsets, by_draw, direct, strict=True):
+        mean, total = excess.mean(axis=0), subset.observed.weights.sum()
+        moved = moved + tilts @ (excess - mean) / samples
+        moved[:, 1:-1] += rng.normal(0, _UNSEEN_ROWS, (_REPLICATES, 1))
+        panels.append(_curves("PIT", subset, mean / total, moved / total))
+    return panels
+
+
+def _sums(part: Pointwise, subset: Subset, seed: list[int], block: slice) -> tuple[Floats, Floats]:
+    """A block's rows below each grid point, less those expected: by draw, then for each change of weights.
+
+    The second array is the change that those weights make to each draw's log density.
+    """
+    below, inside, log_lik = probabilities(part, subset.rows[block])
+    weights, rng = subset.observed.weights[block], np.random.default_rng([*seed, block.start])
+    changes = rng.standard_normal((_REPLICATES, len(weights))) * np.sqrt(weights)
+    by_draw, by_row = np.zeros((part.samples, len(_GRID))), np.zeros((len(weights), len(_GRID)))
+    slope, share = 1 / np.maximum(inside, 1e-100), np.empty(below.shape)
+    for at, point in list(enumerate(_GRID))[1:-1]:
+        np.multiply(np.subtract(point, below, out=share), slope, out=share).clip(0, 1, out=share)
+        by_draw[:, at], by_row[:, at] = share @ weights - point * weights.sum(), share.mean(axis=0) - point
+    return np.vstack([by_draw, changes @ by_row]), changes @ (log_lik - log_lik.mean(axis=0)).T
+
+
+def _curves(name: str, subset: Subset, observed: Floats, replicates: Floats) -> Curves:
+    rows = float(subset.observed.weights.sum())
+    return Curves(subset.label, name, "excess share below", rows, _GRID, observed, replicates)

@@ -61,7 +61,7 @@ class Score(ELPDData):
         if observed[0].sampled:  # each row is one observation, whatever its weight
             weights = weights / weights.mean()
             clusters = np.arange(len(weights)) if clusters is None else clusters
-        coords = row_coords(observed, split_by_response(mask, len(observed)))
+        coords = row_coords(observed, split_by_response(mask, observed))
         return cls(
             elpd=float(weights @ elpd_i),
             se=standard_error(elpd_i, weights, clusters),

@@ -31,10 +31,10 @@ class Subset:
 
 def subsets(model: Model, by: Labels | None) -> list[Subset]:
     """One for each response and level. A number with many values is cut at its quartiles."""
-    levels = {"": np.arange(len(model.data))} if by is None else _levels(row_labels(model.data, by))
     found = []
     for number, response in enumerate(model.responses):
         observed, mask = response.observed, response.observed.counted
+        levels = {"": np.arange(len(observed))} if by is None else _levels(row_labels(response.data, by))
         observed.require_unsampled(
             "The band of a predictive check", "plot_survival() shows the fit over the weighted data."
         )

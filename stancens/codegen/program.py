@@ -1,20 +1,27 @@
-"""Fragments of Stan keyed by block, and the one place that assembles and indents them."""
+"""Fragments of Stan keyed by block, and the one place that assembles them into a program."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from pathlib import Path
-
-from .pruning import only_called
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # The wheel carries the folder inside the package; a checkout has it alongside.
 _STAN_FOLDER = _PACKAGE / "stan" if (_PACKAGE / "stan").is_dir() else _PACKAGE.parent / "stan"
+_COMMENT = re.compile(r"//.*")
+_FUNCTION = re.compile(r"\b(?!tuple\()(\w+)\(")
+_VARIABLE = re.compile(
+    r"^ *(?:int|real|array|\w*vector|matrix|cholesky\w+)\b.*? (\w+(?:, \w+)*)(?:;|\s+=)", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
 class Fragment:
-    """What one feature adds to each block of a program. Indentation does not matter."""
+    """What one feature adds to each block of a program. Indentation does not matter.
+
+    Functions that a reader of the model need not see name the `library_file` in which they are written out.
+    """
 
     functions: str = ""
     data: str = ""
@@ -23,12 +30,16 @@ class Fragment:
     transformed_parameters: str = ""
     model: str = ""
     generated_quantities: str = ""
+    library_file: str = ""
+
+
+BLOCKS = [block.name for block in fields(Fragment)[1:-1]]
 
 
 @cache
 def library(name: str) -> Fragment:
     """The hand-written functions in `stan/<name>.stan`."""
-    return Fragment(functions=(_STAN_FOLDER / f"{name}.stan").read_text(encoding="utf-8"))
+    return Fragment((_STAN_FOLDER / f"{name}.stan").read_text(encoding="utf-8"), library_file=name)
 
 
 def fast_vector(name: str, size: str, value: str) -> str:
@@ -40,32 +51,89 @@ def fast_vector(name: str, size: str, value: str) -> str:
         {name} += {value};"""
 
 
-def assemble(title: str, fragments: Iterable[Fragment]) -> str:
-    """Join fragments, in order, into a program.
+def variables(fragments: Iterable[Fragment]) -> set[str]:
+    """The names that are declared outside functions."""
+    found = (
+        names for part in fragments for block in BLOCKS for names in _VARIABLE.findall(getattr(part, block))
+    )
+    return {name for names in found for name in names.split(", ")}
+
+
+def with_prefix(prefix: str, fragments: Sequence[Fragment]) -> list[Fragment]:
+    """The fragments with their variables renamed, so that they can share a program with others like them."""
+    names = re.compile(rf"(//.*)|\b({'|'.join(variables(fragments))})\b(?!\()")
+
+    def renamed(code: str) -> str:
+        return names.sub(lambda found: found[1] or prefix + found[2], code) if prefix else code
+
+    return [replace(part, **{block: renamed(getattr(part, block)) for block in BLOCKS}) for part in fragments]
+
+
+def assemble(header: Sequence[str], fragments: Iterable[Fragment]) -> str:
+    """Join fragments, in order, into a program that begins with the lines of `header` as comments."""
+    return assemble_files(header, fragments, includes=False)["model.stan"]
+
+
+def assemble_files(
+    header: Sequence[str], fragments: Iterable[Fragment], includes: bool = True
+) -> dict[str, str]:
+    """The text of `model.stan`, and of each file that it includes.
 
     A fragment that several features need is written once, and a function that none calls is left out.
     """
     distinct = list(dict.fromkeys(fragments))
-    blocks = {
-        block.name: "\n".join(
-            text for fragment in distinct if (text := getattr(fragment, block.name).strip())
-        )
-        for block in fields(Fragment)
-    }
-    functions = blocks.pop("functions")
-    blocks = {"functions": only_called(functions, "\n".join(blocks.values())), **blocks}
-    lines = [f"// {title}"]
-    for name, text in blocks.items():
+    blocks = {name: "\n".join(filter(None, (getattr(f, name).strip() for f in distinct))) for name in BLOCKS}
+    files, functions = {}, []
+    by_file: dict[str | int, list[str]] = {}
+    for i, part in enumerate(_called(distinct, "\n".join(blocks.values()))):
+        by_file.setdefault(part.library_file or i, []).append(part.functions)
+    for name, texts in by_file.items():
+        text, included = "\n\n".join(texts), includes and isinstance(name, str)
+        if included:
+            files[f"include/{name}.stan"] = _indent(text.splitlines())
+        functions.append(f"#include include/{name}.stan" if included else f"\n{text}\n")
+    lines = [f"// {line}" for line in header]
+    for name, text in {"functions": "\n".join(functions).replace("\n\n\n", "\n\n").strip(), **blocks}.items():
         if text:
             lines += [f"{name.replace('_', ' ')} {{", *text.splitlines(), "}"]
-    return _indent(lines)
+    return {"model.stan": _indent(lines), **files}
+
+
+def _called(fragments: Iterable[Fragment], callers: str) -> list[Fragment]:
+    """A fragment for each function that `callers` reach, directly or not, in order and with its comments."""
+    definitions = [
+        (_FUNCTION.findall(_COMMENT.sub("", text))[0], Fragment(text, library_file=part.library_file))
+        for part in fragments
+        for text in _definitions(part.functions)
+    ]
+    reached, new = set[str](), _words(callers)
+    while new:
+        reached |= new
+        new = {word for name, part in definitions if name in new for word in _words(part.functions)} - reached
+    return [part for name, part in definitions if name in reached]
 
 
 def _indent(lines: Iterable[str]) -> str:
     depth, indented = 0, []
     for line in map(str.strip, lines):
         code = line.partition("//")[0]
-        level = depth - code.startswith(("}", ")")) + code.startswith(("+ ", "- ", "* ", "? ", ": "))
+        level = depth - code.startswith(("}", ")")) + code.startswith(("+ ", "- ", "* ", "? ", ": ", "= "))
         indented.append("  " * level + line if line else "")
         depth += code.count("{") + code.count("(") - code.count("}") - code.count(")")
     return "\n".join(indented) + "\n"
+
+
+def _definitions(functions: str) -> Iterator[str]:
+    lines, depth = [], 0
+    for line in functions.splitlines():
+        lines.append(line)
+        code = _COMMENT.sub("", line)
+        depth += code.count("{") - code.count("}")
+        if "}" in code and not depth:
+            yield "\n".join(lines).strip()
+            lines = []
+
+
+def _words(code: str) -> set[str]:
+    # Not only calls: a solver and reduce_sum take a function by its name, and `~` without its suffix.
+    return set(re.findall(r"\w+", re.sub(r"~ (\w+)", r"\1_lpdf", _COMMENT.sub("", code))))

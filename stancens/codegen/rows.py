@@ -1,66 +1,78 @@
-"""The Stan functions that turn a row's code into its log-likelihood, and the data that they read."""
+"""Censored rows in Stan: their data, and the rows of one kind that the model block sums in one call."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..censoring import Censored
-from ..families import Family
-from .derived import call, derived_functions
-from .program import Fragment, library
+from ..censoring import EXACT, INTERVAL, LEFT, RIGHT, Censored
+from .program import Fragment
+
+# For each censor code: the name of its rows, and which function of the error they take.
+KINDS = {
+    EXACT: ("exact", "pdf"),
+    LEFT: ("left", "cdf"),
+    RIGHT: ("right", "sf"),
+    INTERVAL: ("interval", "interval"),
+}
 
 
-def row_functions(family: Family) -> list[Fragment]:
-    """Everything that `<family>_log_lik` and the error's weighted sums need."""
-    # stanc inlines only what is defined above the caller. This order has it inline the vector arithmetic,
-    # which makes that faster, but not the long scalar functions, which would only slow the compile.
-    error = family.error
-    return [_log_lik(family), *map(library, error.needs), derived_functions(family), library(error.name)]
+@dataclass(frozen=True, eq=False)
+class StanRows:
+    """The rows with one censor code, or with one kind of truncation window.
+
+    Attributes:
+        prefix: That of the data which hold their sets: none, or `window_`.
+        vectors: The parameters that differ by row, and the name of each one's linear predictor.
+        linear: Whether the location is the only one, and is `mu_offset + mu_X * mu_b`.
+    """
+
+    code: int
+    prefix: str
+    vectors: Mapping[str, str]
+    linear: bool
+
+    @property
+    def name(self) -> str:
+        """That of the array of their positions."""
+        return self.prefix + KINDS[self.code][0]
+
+    @property
+    def ends(self) -> dict[str, str]:
+        """Their values, or the two ends of their intervals, by the suffix that goes with each."""
+        suffixes = ("", "_upper") if self.code == INTERVAL else ("",)
+        return {end: f"{self.prefix}y{end}[{self.name}]" for end in suffixes}
+
+    def add(self, log_probability: str) -> str:
+        """The statement that counts a term. The mass of a truncation window divides the likelihood."""
+        return f"target += {'-' * bool(self.prefix)}{log_probability};"
 
 
-def encode(family: Family, sets: Censored) -> dict[str, NDArray[Any]]:
+def joined(*parts: Fragment) -> Fragment:
+    """One fragment with the parts' transformed data and model statements."""
+    return Fragment(
+        transformed_data="\n".join(part.transformed_data for part in parts if part.transformed_data),
+        model="\n".join(part.model for part in parts if part.model),
+    )
+
+
+def call(function: str, arguments: str) -> str:
+    """A call whose first argument is a name. Stan wants a bar after it in any function named `*_cdf`."""
+    return f"{function}({arguments.replace(', ', ' | ', 1) if function.endswith('_cdf') else arguments})"
+
+
+def encode(sets: Censored, positive: bool) -> dict[str, NDArray[Any]]:
     """The arguments `code`, `y` and `y_upper` of `<family>_log_lik`, all finite: unused cells hold 1.
 
-    Under a positive family a lower bound at or below 0 is open, so (0, 2] is left-censored.
+    For a `positive` outcome a lower bound at or below 0 is open, so (0, 2] is left-censored.
     """
     lower, upper = sets.lower, sets.upper
-    has_lower, has_upper = lower > (0 if family.positive else -np.inf), upper < np.inf
+    has_lower, has_upper = lower > (0 if positive else -np.inf), upper < np.inf
     code = np.select([lower == upper, has_lower & has_upper, has_lower, has_upper], [0, 3, 1, -1], 2)
     return {
         "code": code,
         "y": np.select([code == 2, code == -1], [1.0, upper], lower),
         "y_upper": np.where(code == 3, upper, 1.0),
     }
-
-
-def _log_lik(family: Family) -> Fragment:
-    e = family.error.name
-    shape = [family.shape.name] if family.shape else []
-    declared = "".join(f", real {name}" for name in ["mu", *["sigma"] * family.has_sigma, *shape])
-    passed = "".join(f", {name}" for name in shape)
-    jacobian = " - log(sigma)" * family.has_sigma + " - log(y)" * family.positive
-
-    def standardised(y: str) -> str:
-        residual = f"log({y}) - mu" if family.positive else f"{y} - mu"
-        return f"({residual}) / sigma" if family.has_sigma else residual
-
-    return Fragment(
-        functions=f"""
-        // One row's log-likelihood. y is the value, the limit, or the lower end of an interval.
-        real {family.name}_log_lik(int code, data real y, data real y_upper{declared}) {{
-          real z = {standardised("y")};
-          real result = 0;  // code 2: missing
-          if (code == 0) {{  // exact
-            result = {e}_log_pdf(z{passed}){jacobian};
-          }} else if (code == -1) {{  // left-censored
-            result = {call(f"{e}_log_cdf", "z" + passed)};
-          }} else if (code == 1) {{  // right-censored
-            result = {e}_log_sf(z{passed});
-          }} else if (code == 3) {{  // in (y, y_upper]
-            result = {e}_log_interval(z, {standardised("y_upper")}{passed});
-          }}
-          return result;
-        }}
-        """
-    )

@@ -1,25 +1,27 @@
-"""Approximate draws are corrected by importance weights, or else replaced by NUTS."""
+"""Laplace's approximation and Pathfinder, corrected and checked by importance weights."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg, special
 
 from ..arrays import Floats
-from ..errors import ConvergenceWarning, warn
-from .importance import smoothed_weights
+from .importance import Weights, smoothed_weights
 from .options import FitOptions
 from .posterior import Diagnostics, Draws, Posterior
 from .process import StanFailure
-from .proposal import Proposal
 from .runner import Runner, StanOutput, Values
 
 # Pareto k cannot be estimated from fewer, however few draws were asked for.
 _FEWEST_PROPOSALS = 1000
-# Under this share, Laplace's sds on small data were off by 10 to 20% although k passed.
-# Pathfinder's covariance is rough even for a normal posterior, which weights do correct.
-_LEAST_EFFECTIVE = {"laplace": 0.6, "pathfinder": 0.25}
-_ROUTES = {"laplace": "Laplace approximation", "pathfinder": "Pathfinder"}
+# With a smaller share of effective draws, sds on small data were off by up to 20% although k passed.
+_LEAST_EFFECTIVE = 0.6
+ROUTES = {"laplace": "Laplace approximation", "pathfinder": "Pathfinder"}
+_WALKERS, _STEPS = 200, 60
+_STEP_SIZES = (1.0, 2.4, 3.6)  # the middle one is best for a normal posterior
+# With more of the walk than this at such weights, 95% intervals were seen to leave out over 4% on one side.
+_HEAVY, _MOST_HEAVY = 10, 0.004
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +69,6 @@ def run_pathfinder(
     return _corrected(to_draws(output), (output.stats["lp"] - output.stats["lp_approx"]).ravel(), options)
 
 
-def or_nuts(attempt: Posterior | str, method: str, nuts: Callable[[], Posterior]) -> Posterior:
-    """The approximation if it passed its check. Otherwise NUTS, with a warning and a note that say so."""
-    if isinstance(attempt, Posterior):
-        return attempt
-    note = f"{_ROUTES[method]} failed its check ({attempt}), so NUTS was run instead."
-    warn(note, ConvergenceWarning)
-    posterior = nuts()
-    return posterior.with_diagnostics(notes=(note, *posterior.diagnostics.notes))
-
-
 def _proposals(options: FitOptions) -> int:
     return max(options.chains * options.draws, _FEWEST_PROPOSALS)
 
@@ -84,11 +76,62 @@ def _proposals(options: FitOptions) -> int:
 def _corrected(proposals: Draws, log_ratios: Floats, options: FitOptions) -> Posterior | str:
     """Resample proposals by their importance weights; or say why the weights cannot be trusted."""
     weights = smoothed_weights(log_ratios)
-    if fault := weights.fault(_LEAST_EFFECTIVE[options.method]):
+    if fault := weights.fault(_LEAST_EFFECTIVE):
         return fault
     shape = (options.chains, options.draws)
     chosen = weights.resample(np.random.default_rng([options.seed, 1]), shape[0] * shape[1])
-    route = f"{_ROUTES[options.method]}, importance-weighted"
+    route = f"{ROUTES[options.method]}, importance-weighted"
     ess = min(weights.ess, float(len(chosen)))
     diagnostics = Diagnostics(options.method, route, pareto_k=weights.pareto_k, importance_ess=ess)
     return Posterior(proposals.take(chosen.reshape(shape)), diagnostics)
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """A Student t for a skewed posterior. `root` is the lower Cholesky factor of its scale matrix."""
+
+    mean: Floats
+    root: Floats
+
+    @classmethod
+    def around(cls, points: Floats, weights: Weights) -> "Proposal":
+        """With the weighted points' moments."""
+        count, size = points.shape
+        mean = weights.values @ points
+        # A few heavy points give a poor covariance, so the unweighted one counts as five points a dimension.
+        trust = weights.ess / (weights.ess + 5 * size)
+        mixed = trust * weights.values + (1 - trust) / count
+        return cls(mean, np.linalg.cholesky(((points - mean).T * mixed) @ (points - mean)))
+
+    @property
+    def _nu(self) -> int:
+        return 6 + 2 * len(self.mean)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        normal = rng.standard_normal((count, len(self.mean)))
+        return self.mean + normal / np.sqrt(rng.chisquare(self._nu, (count, 1)) / self._nu) @ self.root.T
+
+    def log_density(self, points: Floats) -> Floats:
+        """Up to a constant."""
+        standard = linalg.solve_triangular(self.root, (points - self.mean).T, lower=True)
+        return -(self._nu + len(self.mean)) / 2 * np.log1p(np.square(standard).sum(axis=0) / self._nu)
+
+    def misses_a_tail(
+        self, target: Callable[[Floats], Floats], points: Floats, log_ratios: Floats, rng: np.random.Generator
+    ) -> bool:
+        """Whether Metropolis walks from the heaviest points linger where few points are proposed.
+
+        Pareto k cannot see a curved tail that no point has reached, but a walk follows it.
+        """
+        log_ratios = np.where(np.isfinite(log_ratios), log_ratios, -np.inf)
+        heavy = special.logsumexp(log_ratios) + np.log(_HEAVY / len(points))
+        chosen = np.argsort(log_ratios)[-_WALKERS:]
+        at, steps = points[chosen], self.root.T / np.sqrt(len(self.mean))
+        height, visits = log_ratios[chosen] + self.log_density(at), 0
+        for _ in range(_STEPS):
+            moved = at + rng.choice(_STEP_SIZES, (len(at), 1)) * rng.standard_normal(at.shape) @ steps
+            there = target(moved)
+            taken = np.log(rng.random(len(at))) < there - height
+            at[taken], height[taken] = moved[taken], there[taken]
+            visits += int(np.count_nonzero(height - self.log_density(at) > heavy))
+        return visits > _MOST_HEAVY * _WALKERS * _STEPS

@@ -1,11 +1,12 @@
 """NUTS: a short warm-up where the posterior's shape is already known, and full adaptation otherwise."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from ..arrays import Floats
 from ..memory import require_memory
@@ -47,6 +48,31 @@ class Start:
     full_warmup: int = 1000
     adapt_delta: float = 0.8
     normality: float = 0.0
+
+    @classmethod
+    def joined(cls, parts: Mapping[str, "Start"]) -> "Start":
+        """For independent parts of one program, by their names' prefixes. The most careful decides."""
+        starts = parts.values()
+        inits = [
+            {
+                prefix + name: value
+                for prefix, own in zip(parts, chain, strict=True)
+                for name, value in own.items()
+            }
+            for chain in zip(*(start.inits for start in starts), strict=True)
+        ]
+        metrics = [start.inv_metric for start in starts]
+        variances = np.concatenate([metric.diagonal() if metric.ndim == 2 else metric for metric in metrics])
+        warmups = [start.short_warmup for start in starts]
+        return cls(
+            inits,
+            linalg.block_diag(*metrics) if all(metric.ndim == 2 for metric in metrics) else variances,
+            next((start.doubt for start in starts if start.doubt), None),
+            max(warmups) if all(warmups) else 0,
+            max(start.full_warmup for start in starts),
+            max(start.adapt_delta for start in starts),
+            float(np.prod([start.normality for start in starts])),
+        )
 
 
 class _Route(NamedTuple):

@@ -11,6 +11,8 @@ from ..arrays import Floats, Integers
 from ..errors import whole_number
 from .convergence import Convergence, convergence
 
+_BY_PARAMETER = {"standard_error", "log_scale"}
+
 
 @dataclass(frozen=True, eq=False)
 class Draws:
@@ -19,14 +21,14 @@ class Draws:
     Attributes:
         names: The parameters that users see.
         values: Shape (chain, draw, parameter).
-        hidden: Other arrays that the model needs later, each of shape (chain, draw, ...).
+        auxiliary: Other arrays that the model needs later, each of shape (chain, draw, ...).
             A mode has one draw, and holds `standard_error` and `log_scale` by parameter here.
         stats: Sampler statistics under ArviZ's names, each of shape (chain, draw).
     """
 
     names: tuple[str, ...]
     values: Floats
-    hidden: Mapping[str, Floats] = field(default_factory=dict)
+    auxiliary: Mapping[str, Floats] = field(default_factory=dict)
     stats: Mapping[str, Floats] = field(default_factory=dict)
 
     @property
@@ -44,15 +46,41 @@ class Draws:
         position = {name: i for i, name in enumerate(self.names)}
         return self.values.reshape(self.size, len(self.names))[:, [position[name] for name in names]]
 
-    def hidden_samples(self, key: str) -> Floats:
-        """A hidden array with the chains end to end: shape (sample, ...)."""
-        return self.hidden[key].reshape(self.size, *self.hidden[key].shape[2:])
+    def auxiliary_samples(self, key: str) -> Floats:
+        """An auxiliary array with the chains end to end: shape (sample, ...)."""
+        return self.auxiliary[key].reshape(self.size, *self.auxiliary[key].shape[2:])
 
     def take(self, samples: Integers) -> "Draws":
         """Some of the samples: as a single chain, or as a chain for each row of `samples`."""
         at = np.unravel_index(np.atleast_2d(samples), self.shape)
-        hidden = {key: array[at] for key, array in self.hidden.items()}
-        return Draws(self.names, self.values[at], hidden, {key: a[at] for key, a in self.stats.items()})
+        auxiliary = {key: array[at] for key, array in self.auxiliary.items()}
+        return Draws(self.names, self.values[at], auxiliary, {key: a[at] for key, a in self.stats.items()})
+
+    @classmethod
+    def joined(cls, parts: Mapping[str, "Draws"]) -> "Draws":
+        """The parts side by side, with the names in each prefixed by its key."""
+        first, *others = parts.values()
+        if list(parts) == [""]:
+            return first
+        names = tuple(prefix + name for prefix, part in parts.items() for name in part.names)
+        auxiliary = {prefix + key: a for prefix, part in parts.items() for key, a in part.auxiliary.items()}
+        for key in _BY_PARAMETER & first.auxiliary.keys():
+            auxiliary[key] = np.concatenate([auxiliary.pop(prefix + key) for prefix in parts], axis=-1)
+        return cls(
+            names, np.concatenate([part.values for part in (first, *others)], -1), auxiliary, first.stats
+        )
+
+    def part(self, prefix: str) -> "Draws":
+        """One of the parts that were joined."""
+        if not prefix:
+            return self
+        own = [i for i, name in enumerate(self.names) if name.startswith(prefix)]
+        auxiliary = {
+            key.removeprefix(prefix): a for key, a in self.auxiliary.items() if key.startswith(prefix)
+        }
+        auxiliary |= {key: self.auxiliary[key][..., own] for key in _BY_PARAMETER & self.auxiliary.keys()}
+        names = tuple(self.names[i].removeprefix(prefix) for i in own)
+        return Draws(names, self.values[..., own], auxiliary, self.stats)
 
     def thinned(self, count: int | None, argument: str = "draws") -> "Draws":
         """About `count` evenly spaced draws in all, as many from each chain. None keeps every draw."""
@@ -115,10 +143,10 @@ class Posterior:
         cls, names: tuple[str, ...], estimate: Floats, error: Floats, positive: list[bool], doubt: str | None
     ) -> "Posterior":
         """A single draw with its standard errors. A positive parameter's interval is on the log scale."""
-        hidden = {"standard_error": error[None, None], "log_scale": np.array([[positive]], float)}
+        auxiliary = {"standard_error": error[None, None], "log_scale": np.array([[positive]], float)}
         problems = (f"The estimates are not reliable: {doubt}. Give more informative priors.",)
         diagnostics = Diagnostics("map", "Posterior mode", problems if doubt else ())
-        return cls(Draws(names, estimate[None, None], hidden), diagnostics)
+        return cls(Draws(names, estimate[None, None], auxiliary), diagnostics)
 
     @classmethod
     def of_prior(cls, draws: Draws) -> "Posterior":

@@ -106,7 +106,7 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
             finally:
                 self._stop()
         # CmdStan says nothing when a full disk cuts its output short. Then writing a new file fails too.
-        (self._folder / "log.test").write_text("\n")
+        (self._folder / "log.test").write_bytes(bytes(2**16))
         try:
             return future.result()
         except (RuntimeError, ValueError, subprocess.CalledProcessError) as error:

@@ -153,7 +153,7 @@ class Runner:
         stream: int = 0,
         on_output: Callable[[bytes], None] | None = None,
     ) -> StanOutput:
-        """Read the files that `method` names, once it is given the arguments common to cmdstanpy's methods."""
+        """Read the files that `method` names, given the arguments common to cmdstanpy's methods."""
         with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as output:
             call = partial(
                 method, data=self._data, output_dir=output, seed=self._seed(stream), sig_figs=_DIGITS

@@ -1,7 +1,7 @@
-"""The outcome's distributions in NumPy: twins of the Stan functions in `stan/`."""
+"""The outcome's distributions, each in NumPy and in Stan."""
 
-from .base import Family, Shape
-from .distribution import ErrorDistribution
+from .base import BaseFamily, Family
+from .parameters import Parameter
 from .registry import FAMILIES, StudentT, family, family_from_dict
 
-__all__ = ["FAMILIES", "ErrorDistribution", "Family", "Shape", "StudentT", "family", "family_from_dict"]
+__all__ = ["FAMILIES", "BaseFamily", "Family", "Parameter", "StudentT", "family", "family_from_dict"]

@@ -1,97 +1,146 @@
-"""A family: y, or log y, is mu + sigma * e for a standard error distribution e."""
+"""What the rest of the package may ask of a family."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
+from ..codegen.program import Fragment
+from ..codegen.rows import StanRows
 from ..errors import ModelError
-from ..priors import Prior
-from .cells import filled, open_ended, patch, quiet
-from .distribution import ErrorDistribution
+from .elementwise import quiet
+from .parameters import Parameter
 
-# With less log mass than this, a set's mean is its nearer end to 8 digits, and a ratio of masses is noise.
-_LOG_MASS_AT_END = -1e8
+# The values of a family's parameters, by name.
+Values = Mapping[str, Any]
+# The weighted log-likelihood of some rows, given the location's coefficients and the other parameters.
+Total = Callable[[Floats, Values], Floats]
 
 
-@dataclass(frozen=True)
-class Shape:
-    """The one shape parameter of an error distribution.
+class EffectMeasure(NamedTuple):
+    """A quantity whose change `fit.effects()` reports. If its name ends in `ratio`, `value` is a logarithm.
 
-    Attributes:
-        name: Its name in summaries and priors.
-        positive: Whether it must be above 0.
-        start: A starting value for fitting.
-        prior: Its default prior.
-        fixed: Its value, if it is not estimated.
+    `applies` says whether it suits a predictor that moves the parameters of these names.
     """
 
-    name: str
-    positive: bool
-    start: float
-    prior: Prior
-    fixed: float | None = None
+    value: Callable[[Any, Values], Floats]
+    applies: Callable[[Set[str]], bool] = lambda moved: True
 
 
 @dataclass(frozen=True, repr=False)
-class Family:
-    """A distribution for the outcome. Get one from `stancens.family`.
-
-    Methods take the family's `parameters` as keywords, and broadcast all their arguments.
-    A bound that is None or infinite is open.
+class BaseFamily:
+    """The parameters that describe an outcome, whether or not they make a whole distribution.
 
     Attributes:
         name: The name that `family=` takes.
-        error: The distribution of e.
-        positive: Whether `mu + sigma * e` is log y rather than y.
-        has_sigma: Whether sigma is a parameter. Otherwise it is 1.
-        shape: The error's shape parameter, if it has one.
+        declared: Its parameters, the location first.
+        positive: Whether the outcome is above 0, and is modelled through its logarithm.
+        direction: 1 if a larger location means larger outcomes; -1 if smaller ones, as a log hazard does.
+        aliases: Other packages' names for it, which an error message can then correct.
     """
 
     name: str
-    error: ErrorDistribution
-    positive: bool = False
-    has_sigma: bool = True
-    shape: Shape | None = None
+    declared: tuple[Parameter, ...]
+    positive: bool = field(default=False, kw_only=True)
+    direction: int = field(default=1, kw_only=True)
+    aliases: str = field(default="", kw_only=True)
 
     def __repr__(self) -> str:
         return f"Family({', '.join([repr(self.name), *self._settings])})"
 
     def describe(self) -> str:
-        """Its name, with any fixed shape."""
+        """Its name, with any fixed parameter."""
         return ", ".join([self.name, *self._settings])
 
     @property
     def _settings(self) -> list[str]:
-        return [f"{key}={value:g}" for key, value in self.to_dict().items() if key != "name"]
-
-    @property
-    def parameters(self) -> tuple[str, ...]:
-        """The names of the parameters that a row needs. A fixed shape is not among them."""
-        shape = (self.shape.name,) if self.shape and self.shape.fixed is None else ()
-        return ("mu", "sigma", *shape) if self.has_sigma else ("mu", *shape)
-
-    def shape_values(self, params: Mapping[str, Any]) -> tuple[Any, ...]:
-        """The trailing arguments of the error's methods: the shape, fixed or taken from `params`."""
-        if self.shape is None:
-            return ()
-        return (params[self.shape.name] if self.shape.fixed is None else self.shape.fixed,)
+        return [f"{name}={value:g}" for name, value in self.fixed.items()]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values from which `family_from_dict` rebuilds the family."""
-        fixed = {self.shape.name: self.shape.fixed} if self.shape and self.shape.fixed is not None else {}
-        return {"name": self.name, **fixed}
+        return {"name": self.name, **self.fixed}
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The values of the parameters that are not estimated."""
+        return {p.name: p.fixed for p in self.declared if p.fixed is not None}
+
+    @property
+    def free(self) -> tuple[Parameter, ...]:
+        """The others."""
+        return tuple(p for p in self.declared if p.fixed is None)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """Their names, which are the keywords that the methods take."""
+        return tuple(p.name for p in self.free)
+
+    @property
+    def location(self) -> str:
+        """The name of the parameter that a regression's main formula predicts."""
+        return self.declared[0].name
+
+    @property
+    def scale(self) -> str | None:
+        """The name of its scale parameter, if it has one."""
+        return next((p.name for p in self.declared if p.role == "scale"), None)
+
+    @property
+    def has_sigma(self) -> bool:
+        return self.scale is not None
+
+    @property
+    def shape(self) -> Parameter | None:
+        """Its shape parameter, if it has one."""
+        return next((p for p in self.declared if p.role == "shape"), None)
+
+    @property
+    def central_quantile(self) -> float:
+        """The quantile that plots show by default."""
+        return 0.5
+
+    @property
+    def effect_measures(self) -> dict[str, EffectMeasure]:
+        """What `fit.effects()` reports besides means."""
+        return {}
+
+    @property
+    def residual_family(self) -> "Family | None":
+        """A location and a scale for `linear(y)`, whose fit sets default priors. None without a scale."""
+        return None
+
+    def smooth_over(self, name: str, params: Values) -> Any:
+        """How far a parameter may move, on the scale of its link, before the log-likelihood bends."""
+        return params[self.scale] if self.scale and name == self.location else 1.0
 
     @quiet
     def linear(self, y: Any) -> Floats:
-        """y on the scale of mu. Under a positive family, anything up to 0 is -inf."""
+        """y, or log y under a positive family, for which anything up to 0 is -inf."""
         y = np.asarray(y, float)
         return np.log(np.maximum(y, 0)) if self.positive else y
 
-    @quiet
+    def _values(self, params: Values) -> tuple[Floats, ...]:
+        """An array for each of the declared parameters. One outside its range is NaN, as in SciPy."""
+        if params.keys() != set(self.parameters):
+            raise ModelError(
+                f"The {self.name} family takes the parameters {', '.join(self.parameters)}; "
+                f"got {', '.join(params) or 'none'}."
+            )
+        pairs = ((p, np.asarray(params.get(p.name, p.fixed), float)) for p in self.declared)
+        return tuple(np.where(v > 0, v, np.nan) if p.positive and (v <= 0).any() else v for p, v in pairs)
+
+
+class Family(BaseFamily, ABC):
+    """A distribution for the outcome, in NumPy and in Stan. Get one from `stancens.family`.
+
+    Methods take the family's `parameters` as keywords, and broadcast all their arguments.
+    A bound that is None or infinite is open.
+    """
+
+    @abstractmethod
     def log_lik(
         self, lower: Any, upper: Any, truncation: tuple[Any, Any] | None = None, **params: Any
     ) -> Floats:
@@ -104,139 +153,65 @@ class Family:
                 it, and the result is divided by its mass. A missing row (both ends open) gives 0.
             **params: The family's parameters.
         """
-        values = self._values(params)
-        lower, upper = open_ended(lower, upper)
-        start, end = open_ended(*(truncation or (None, None)))
-        cut_lower, cut_upper = np.maximum(lower, start), np.minimum(upper, end)
-        exact = (lower == upper) & (cut_lower == cut_upper)
-        result = filled(-np.inf, cut_lower, cut_upper, *values)
-        result = patch(result, exact, self._log_pdf, lower, *values)
-        result = self._patch_log_mass(result, ~(cut_lower >= cut_upper), cut_lower, cut_upper, values)
-        if np.isfinite(start).any() or np.isfinite(end).any():
-            result -= self._patch_log_mass(filled(0.0, start, end, *values), True, start, end, values)
-        return result[()]
 
-    @quiet
+    @abstractmethod
     def log_pdf(self, y: Any, **params: Any) -> Floats:
         """Log density of y, on the outcome's own scale."""
-        return self._log_pdf(np.asarray(y, float), *self._values(params))[()]
 
-    @quiet
+    @abstractmethod
     def log_cdf(self, y: Any, **params: Any) -> Floats:
         """log P(Y <= y)."""
-        mu, sigma, *shape = self._values(params)
-        return self.error.log_cdf(self._z(y, mu, sigma), *shape)[()]
 
-    @quiet
+    @abstractmethod
     def log_sf(self, y: Any, **params: Any) -> Floats:
         """log P(Y > y)."""
-        mu, sigma, *shape = self._values(params)
-        return self.error.log_sf(self._z(y, mu, sigma), *shape)[()]
 
-    @quiet
+    @abstractmethod
     def quantile(self, p: Any, **params: Any) -> Floats:
         """The y at which P(Y <= y) is p."""
-        mu, sigma, *shape = self._values(params)
-        return self._y(self.error.inverse_log_cdf(np.log(np.asarray(p, float)), *shape), mu, sigma)
 
     def mean(self, **params: Any) -> Floats:
         """E[Y]: inf where it diverges, NaN where it is undefined."""
         return self.mean_between(None, None, **params)
 
-    @quiet
+    @abstractmethod
     def mean_between(self, lower: Any, upper: Any, **params: Any) -> Floats:
         """E[Y | lower < Y <= upper]. Equal bounds give that value."""
-        return self._mass_and_mean(*open_ended(lower, upper), *self._values(params))[1][()]
 
-    @quiet
+    @abstractmethod
     def clipped_mean(self, left: Any, right: Any, **params: Any) -> Floats:
         """E[min(max(Y, left), right)]: the restricted mean, or the mean of what a Tobit outcome records."""
-        left, right = open_ended(left, right)
-        log_mass, mean = self._mass_and_mean(left, right, *self._values(params))
-        total = np.where(np.isinf(mean), mean, np.exp(log_mass) * mean)
-        for limit, log_beyond in ((left, self.log_cdf), (right, self.log_sf)):
-            if np.isfinite(limit).any():
-                total += np.where(np.isinf(limit), 0, limit) * np.exp(log_beyond(limit, **params))
-        return total[()]
 
-    @quiet
+    @abstractmethod
     def sample(
         self, rng: np.random.Generator, lower: Any = -np.inf, upper: Any = np.inf, **params: Any
     ) -> Floats:
         """One draw of Y given lower < Y <= upper for each cell. Equal bounds give that value."""
-        mu, sigma, *shape = self._values(params)
-        lower, upper = open_ended(lower, upper)
 
-        def bounded(lower: Floats, upper: Floats, mu: Floats, sigma: Floats, *shape: Floats) -> Floats:
-            p = rng.uniform(2.0**-54, 1, filled(0.0, lower, upper, mu, sigma, *shape).shape)
-            z = self.error.quantile_between(p, self._z(lower, mu, sigma), self._z(upper, mu, sigma), *shape)
-            return np.minimum(np.maximum(self._y(z, mu, sigma), np.nextafter(lower, np.inf)), upper)
+    def linear_total(
+        self, lower: Floats, upper: Floats, weights: Floats, matrix: Floats, base: Floats
+    ) -> Total | None:
+        """Any quicker way to sum `log_lik` over rows of one kind whose location is `base + matrix @ b`."""
+        return None
 
-        size = np.broadcast_shapes(*map(np.shape, (lower, upper, mu, sigma, *shape)))
-        draws = self._y(self.error.sample(rng, size, *shape), mu, sigma)
-        # A free draw that lands inside its bounds already has the right distribution.
-        outside = (
-            ((draws <= lower) | (draws > upper))
-            if np.isfinite(lower).any() or np.isfinite(upper).any()
-            else False
-        )
-        return patch(draws, outside, bounded, lower, upper, mu, sigma, *shape)[()]
+    @property
+    @abstractmethod
+    def equation(self) -> str:
+        """The model, for the header of a Stan program."""
 
-    def _values(self, params: Mapping[str, Any]) -> tuple[Floats, ...]:
-        """mu, sigma and any shape, as arrays."""
-        if params.keys() != set(self.parameters):
-            raise ModelError(
-                f"The {self.name} family takes the parameters {', '.join(self.parameters)}; "
-                f"got {', '.join(params) or 'none'}."
-            )
-        mu, sigma, *shape = (
-            np.asarray(v, float) for v in (params["mu"], params.get("sigma", 1), *self.shape_values(params))
-        )
-        # A parameter outside its range gives NaN, as in SciPy.
-        if self.shape and self.shape.positive:
-            shape = [np.where(shape[0] > 0, shape[0], np.nan)]
-        return mu, (np.where(sigma > 0, sigma, np.nan) if (sigma <= 0).any() else sigma), *shape
+    @property
+    def stan_linear_form(self) -> str | None:
+        """Statements that let `stan_sum` take rows that are `linear`. None if it cannot."""
+        return None
 
-    def _z(self, y: Any, mu: Floats, sigma: Floats) -> Floats:
-        return (self.linear(y) - mu) / sigma
+    @abstractmethod
+    def stan_functions(self) -> list[Fragment]:
+        """Everything that `stan_log_lik` and `stan_sum` call."""
 
-    def _y(self, z: Floats, mu: Floats, sigma: Floats) -> Floats:
-        return np.exp(mu + sigma * z) if self.positive else mu + sigma * z
+    @abstractmethod
+    def stan_log_lik(self, code: str, y: str, y_upper: str, values: Mapping[str, str]) -> str:
+        """One row's log-likelihood, given expressions for the parameters and their links, by name."""
 
-    def _log_pdf(self, y: Floats, mu: Floats, sigma: Floats, *shape: Floats) -> Floats:
-        linear = self.linear(y)
-        log_pdf = self.error.log_pdf((linear - mu) / sigma, *shape) - np.log(sigma)
-        return patch(log_pdf - linear if self.positive else log_pdf, np.isinf(linear), lambda: -np.inf)
-
-    def _patch_log_mass(
-        self, result: Floats, where: Any, lower: Floats, upper: Floats, values: tuple[Floats, ...]
-    ) -> Floats:
-        """Write log P(lower < Y <= upper) into `result`, splitting rows by kind before they meet draws."""
-
-        def standardised(method: Any, count: int, *arguments: Floats) -> Floats:
-            mu, sigma, *shape = arguments[count:]
-            return method(*(self._z(end, mu, sigma) for end in arguments[:count]), *shape)
-
-        no_lower, no_upper = np.isneginf(self.linear(lower)), np.isposinf(upper)
-        for kind, method, ends in (
-            (no_lower & ~no_upper, self.error.log_cdf, (upper,)),
-            (~no_lower & no_upper, self.error.log_sf, (lower,)),
-            (~no_lower & ~no_upper, self.error.log_interval, (lower, upper)),
-        ):
-            result = patch(result, where & kind, partial(standardised, method, len(ends)), *ends, *values)
-        return patch(result, where & no_lower & no_upper, lambda: 0.0)
-
-    def _mass_and_mean(
-        self, lower: Floats, upper: Floats, mu: Floats, sigma: Floats, *shape: Floats
-    ) -> tuple[Floats, Floats]:
-        """The log mass of (lower, upper], and the mean of Y within it."""
-        # An end that is open on every row is kept as one number, so that no table is computed for it.
-        z_lower = -np.inf if np.isneginf(self.linear(lower)).all() else self._z(lower, mu, sigma)
-        z_upper = np.inf if np.isposinf(upper).all() else self._z(upper, mu, sigma)
-        log_mass = self.error.log_mass(z_lower, z_upper, *shape)
-        if self.positive:
-            mean = np.exp(mu + self.error.log_tilted_mass(sigma, z_lower, z_upper, *shape) - log_mass)
-        else:
-            mean = mu + sigma * self.error.mean_between(z_lower, z_upper, *shape)
-        mean = patch(mean, log_mass < _LOG_MASS_AT_END, partial(self._y, np.zeros(())), mu, sigma)
-        return log_mass, np.asarray(np.clip(mean, lower, upper))
+    @abstractmethod
+    def stan_sum(self, rows: StanRows) -> Fragment:
+        """The statements that add the rows' weighted log-likelihood to the target, and what they prepare."""

@@ -1,34 +1,60 @@
 """A positive family in which a share of the population never has the event."""
 
-from dataclasses import dataclass, fields
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats
+from ..censoring import RIGHT
+from ..codegen.program import Fragment, library
+from ..codegen.rows import StanRows, joined
 from ..errors import ModelError
-from .base import Family
-from .cells import open_ended, quiet
+from ..priors import Beta
+from .base import EffectMeasure, Family, Values
+from .elementwise import open_ended, quiet
+from .parameters import LOGIT, Parameter
+from .transformation import Transformation
+
+
+class _Share(Parameter):
+    role = "share"
+
+
+_CURE = _Share("cure", LOGIT, start=0.2, prior=Beta(1, 1))
 
 
 @dataclass(frozen=True, repr=False)
 class Cured(Family):
     """With probability `cure` the outcome is infinite. Otherwise it follows the `uncured` family."""
 
+    uncured: Transformation
+
     @classmethod
     def of(cls, family: Family) -> "Cured":
-        if not family.positive:
+        if not (family.positive and isinstance(family, Transformation)):
             raise ModelError(f"cure= needs a family of times, such as 'weibull', not {family.name!r}.")
-        return cls(**_declaration(family))
-
-    @cached_property
-    def uncured(self) -> Family:
-        return Family(**_declaration(self))
+        return cls(family.name, (*family.declared, _CURE), family, positive=True, direction=family.direction)
 
     @property
-    def parameters(self) -> tuple[str, ...]:
-        return (*self.uncured.parameters, "cure")
+    def effect_measures(self) -> dict[str, EffectMeasure]:
+        def among_uncured(measure: EffectMeasure) -> EffectMeasure:
+            return EffectMeasure(measure.value, lambda moved: moved != {"cure"} and measure.applies(moved))
+
+        share = EffectMeasure(
+            lambda _, p: np.broadcast_to(p["cure"], p[self.location].shape), lambda moved: "cure" in moved
+        )
+        # The hazards of a mixture are not proportional.
+        inner = {name: one for name, one in self.uncured.effect_measures.items() if name != "hazard_ratio"}
+        return {"prob_cured": share} | {name: among_uncured(one) for name, one in inner.items()}
+
+    @property
+    def residual_family(self) -> Family | None:
+        return self.uncured.residual_family
+
+    def smooth_over(self, name: str, params: Values) -> Any:
+        return self.uncured.smooth_over(name, params)
 
     @quiet
     def log_lik(
@@ -83,13 +109,35 @@ class Cured(Family):
     ) -> Floats:
         chance = np.exp(np.log(params["cure"]) - self.log_lik(lower, upper, **params))
         del params["cure"]
-        times = self.uncured.sample(
-            rng, lower, upper, **params | {"mu": np.broadcast_to(params["mu"], chance.shape)}
-        )
+        params[self.location] = np.broadcast_to(params[self.location], chance.shape)
+        times = self.uncured.sample(rng, lower, upper, **params)
         return np.where(
             np.isposinf(open_ended(lower, upper)[1]) & (rng.random(chance.shape) < chance), np.inf, times
         )[()]
 
+    @property
+    def equation(self) -> str:
+        return f"y is infinite with probability cure, and otherwise {self.uncured.equation}"
 
-def _declaration(family: Family) -> dict[str, Any]:
-    return {field.name: getattr(family, field.name) for field in fields(Family)}
+    @property
+    def stan_linear_form(self) -> str | None:
+        return self.uncured.stan_linear_form
+
+    def stan_functions(self) -> list[Fragment]:
+        return [*self.uncured.stan_functions(), library("cure")]
+
+    def stan_log_lik(self, code: str, y: str, y_upper: str, values: Mapping[str, str]) -> str:
+        uncured = self.uncured.stan_log_lik(code, y, y_upper, values)
+        return f"with_cure({code}, {uncured}, {values['logit_cure']})"
+
+    def stan_sum(self, rows: StanRows) -> Fragment:
+        name, by_row = rows.name, "cure" in rows.vectors
+        if rows.code != RIGHT:  # none of these rows is cured
+            by_rows = f"dot_product({name}_weight, -log1p_exp(logit_cure[{name}]))"
+            uncured = by_rows if by_row else f"sum({name}_weight * log1m(cure))"
+            return joined(self.uncured.stan_sum(rows), Fragment(model=rows.add(uncured)))
+        logit = f"sum(logit_cure[{name}[n]:{name}[n]])" if by_row else "logit(cure)"
+        log_sf = f"{self.uncured.error.name}_log_sf(sum(z[n:n]){self.uncured.stan_shape})"
+        either = rows.add(f"{name}_weight[n] * with_cure(1, {log_sf}, {logit})")
+        loop = Fragment(model=f"for (n in 1:size({name})) {{\n{either}\n}}")
+        return joined(self.uncured.stan_transformed(rows), loop)

@@ -1,17 +1,24 @@
 """Prentice's generalised gamma error: log(x / a) / q, where x is gamma with shape a = 1 / q^2."""
 
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy import special
 
+from .. import priors
 from ..arrays import Floats
-from .cells import LOG_HALF, LOG_TINY, filled, log1m_exp, patch, quiet
-from .distribution import ErrorDistribution, from_smaller_tail
+from .elementwise import LOG_HALF, LOG_TINY, filled, log1m_exp, patch, quiet
+from .error import ErrorDistribution, from_smaller_tail
+from .location_scale import LocationScale
 from .normal import LOG_ROOT_TWO_PI
+from .parameters import LOG, MU, Parameter, Scale
 from .quadrature import log_divergent_mass
+
+if TYPE_CHECKING:
+    from ..submodels.scale import OutcomeScale
 
 # Nearer to q = 0 than this, SciPy's incomplete gamma functions lose digits.
 _NEAR_NORMAL = 0.05
@@ -23,6 +30,8 @@ class GenGammaError(ErrorDistribution):
     """The error of the generalised gamma family: normal at q = 0, Gumbel at q = 1, mirrored for q < 0."""
 
     name = "gen_gamma"
+    title = "Prentice's log-gamma"
+    shape = "q"
     needs = ("all_within", "polynomial", "normal_tail", "gamma_tail", "gen_gamma_bulk")
 
     @quiet
@@ -146,3 +155,20 @@ def _log_sf_near_normal(z: Floats, q: Floats) -> Floats:
     tail = np.log(mills + signed_q * series / (1 + square * after)) - fall - LOG_ROOT_TWO_PI
     log_sf = from_smaller_tail(tail, z >= 0)
     return patch(log_sf, (np.abs(q * z) > 1) | np.isinf(z), _log_sf_far, z, q)
+
+
+class _Sigma(Scale):
+    def default_prior(self, scale: "OutcomeScale", coefficients: int) -> priors.Prior:
+        # A far tail shows only the ratio of sigma to q, so sigma may be as large as the whole spread.
+        wider = replace(scale, sigma=scale.spread) if scale.heavily_truncated else scale
+        return super().default_prior(wider, coefficients)
+
+
+_Q = Parameter("q", start=0.5, prior=priors.Normal(0, 2))
+GENGAMMA = LocationScale(
+    "gengamma",
+    (MU, _Sigma("sigma", LOG), _Q),
+    GenGammaError(),
+    positive=True,
+    aliases="generalizedgamma generalisedgamma ggamma",
+)

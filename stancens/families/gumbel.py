@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from .cells import log1m_exp, patch, quiet
-from .distribution import ErrorDistribution
+from .base import EffectMeasure
+from .elementwise import log1m_exp, patch, quiet
+from .error import ErrorDistribution
+from .location_scale import LocationScale
 from .log_gamma import LogGammaError
+from .parameters import MU, SIGMA
 
 # Below this z, the log CDF rounds to z itself.
 _EXPONENTIAL = -40
@@ -17,6 +20,7 @@ class GumbelError(ErrorDistribution):
     """The error of the Weibull and exponential families."""
 
     name = "gumbel"
+    title = "the log of a standard exponential"
     needs = ("all_within",)
 
     @quiet
@@ -50,3 +54,18 @@ class GumbelError(ErrorDistribution):
 
     def log_tilted_mass(self, tilt: Any, z_lower: Any, z_upper: Any, *shape: Any) -> Floats:
         return LogGammaError().log_tilted_mass(tilt, z_lower, z_upper, 1.0)
+
+
+class _WeibullFamily(LocationScale):
+    """Its hazards are proportional while sigma stays the same."""
+
+    @property
+    def effect_measures(self) -> dict[str, EffectMeasure]:
+        ratio = EffectMeasure(lambda _, p: -p["mu"] / p.get("sigma", 1), lambda moved: "sigma" not in moved)
+        return super().effect_measures | {"hazard_ratio": ratio}
+
+
+WEIBULL = _WeibullFamily(
+    "weibull", (MU, SIGMA), GumbelError(), positive=True, aliases="weib weibullaft weibullmin"
+)
+EXPONENTIAL = _WeibullFamily("exponential", (MU,), GumbelError(), positive=True, aliases="exp expon")

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from .. import priors
 from ..arrays import Floats
-from .cells import quiet
-from .distribution import ErrorDistribution
+from .elementwise import quiet
+from .error import ErrorDistribution
 from .gen_gamma import GenGammaError, sample_log_gamma
+from .location_scale import LocationScale
+from .parameters import LOG, MU, Parameter
 
 _STANDARDISED = GenGammaError()
 
@@ -17,6 +20,8 @@ class LogGammaError(ErrorDistribution):
     """The error of the gamma family: log(shape) + q * e, for a generalised gamma e with q = shape^-1/2."""
 
     name = "log_gamma"
+    title = "the log of a standard gamma"
+    shape = "shape"
     needs = (*GenGammaError.needs, "log_gamma_bulk", GenGammaError.name)
 
     @quiet
@@ -55,3 +60,7 @@ class LogGammaError(ErrorDistribution):
 def _standardise(z: Any, shape: Any) -> tuple[Floats, Floats]:
     root = np.sqrt(shape)
     return (z - np.log(shape)) * root, 1 / root
+
+
+_SHAPE = Parameter("shape", LOG, start=1.0, prior=priors.LogNormal(0, 2.5))
+GAMMA = LocationScale("gamma", (MU, _SHAPE), LogGammaError(), positive=True)

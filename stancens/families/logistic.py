@@ -7,8 +7,10 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Floats
-from .cells import filled, log1m_exp, log_diff_exp, patch, quiet
-from .distribution import ErrorDistribution, SymmetricDistribution, from_smaller_tail
+from .elementwise import filled, log1m_exp, log_diff_exp, patch, quiet
+from .error import ErrorDistribution, SymmetricDistribution, from_smaller_tail
+from .location_scale import LocationScale
+from .parameters import MU, SIGMA
 from .quadrature import log_divergent_mass
 
 # Past this z, 1 + exp(-z) rounds to 1 and the tail is exponential.
@@ -21,6 +23,7 @@ class LogisticError(SymmetricDistribution):
     """The error of the logistic and log-logistic families."""
 
     name = "logistic"
+    title = "standard logistic"
 
     @quiet
     def log_pdf(self, z: Any, *shape: Any) -> Floats:
@@ -85,3 +88,13 @@ class _TiltedLogistic(ErrorDistribution):
         power, distance = np.where(z > 0, 1 - shape[0], 1 + shape[0]), np.abs(z)
         tail = np.log(special.betainc(power, 2 - power, special.expit(-np.minimum(distance, _EXPONENTIAL))))
         return from_smaller_tail(tail - power * np.maximum(distance - _EXPONENTIAL, 0), z > 0)
+
+
+LOGISTIC = LocationScale("logistic", (MU, SIGMA), LogisticError(), aliases="logis")
+LOGLOGISTIC = LocationScale(
+    "loglogistic",
+    (MU, SIGMA),
+    LogisticError(),
+    positive=True,
+    aliases="llogis llogistic loglogis fisk loglogisticaft",
+)

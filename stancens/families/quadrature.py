@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from .cells import filled
-from .distribution import ErrorDistribution
+from .elementwise import filled
+from .error import ErrorDistribution
 
 # The tanh-sinh rule on (0, 1). Its nodes crowd towards both ends, where the integrand peaks or bends.
 _STEP = 1 / 12

@@ -5,15 +5,20 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from .. import priors
 from ..arrays import Floats
-from .cells import LOG_HALF, LOG_TINY, log1m_exp, patch, quiet
-from .distribution import SymmetricDistribution
+from .elementwise import LOG_HALF, LOG_TINY, log1m_exp, patch, quiet
+from .error import SymmetricDistribution
+from .location_scale import LocationScale
+from .parameters import LOG, MU, SIGMA, Parameter
 
 
 class StudentTError(SymmetricDistribution):
     """The error of the Student t family. Its shape is the degrees of freedom."""
 
     name = "student_t"
+    title = "Student's t"
+    shape = "nu"
     needs = ("polynomial", "student_t_bulk")
 
     @quiet
@@ -71,3 +76,7 @@ def _log_spread(z: Any, nu: Any) -> Floats:
     """log(1 + z^2 / nu), also where z^2 overflows."""
     spread = np.log1p(np.square(z) / nu)
     return patch(spread, np.isinf(spread), lambda z, nu: 2 * np.log(np.abs(z)) - np.log(nu), z, nu)
+
+
+_NU = Parameter("nu", LOG, start=10.0, prior=priors.Gamma(2, 0.1))
+STUDENT_T = LocationScale("student_t", (MU, SIGMA, _NU), StudentTError(), aliases="t student")

@@ -9,10 +9,10 @@ from ..engine.options import FitOptions
 from ..engine.posterior import Draws
 from ..engine.process import StanFailure
 from .data.schedule import Schedule
-from .effects import unit_values
-from .equations.program import Program
+from .equations.generator import OdeProgram
 from .solving import EXPLICIT, STIFF, Solver, failures, solve
 from .target import Target
+from .unit_values import unit_values
 
 # (relative, absolute) tolerances, loosest first. The absolute one is a share of the states' size.
 _LADDER = ((1e-4, 1e-4), (1e-5, 1e-5), (1e-6, 1e-7), (1e-7, 1e-10), (1e-8, 1e-13), (1e-9, 1e-17))
@@ -25,7 +25,7 @@ WANTED_ERROR, LARGEST_ERROR = 0.03, 0.3
 
 
 def careful_solver(
-    program: Program, schedule: Schedule, theta: Floats, choice: Solver
+    program: OdeProgram, schedule: Schedule, theta: Floats, choice: Solver
 ) -> tuple[Solver, Floats]:
     """A solver that suits the values `theta`, with tolerances tight enough for searches and differences.
 

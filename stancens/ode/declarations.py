@@ -9,7 +9,6 @@ from ..censoring import LeftSide
 from ..errors import ModelError
 from ..families import Family
 from ..families import family as find_family
-from ..families.quantile import QuantileFamily
 from .bounds import Bounds
 
 Expression = str | float
@@ -141,7 +140,7 @@ class Observation:
                 '"weibull", "lognormal" or "exponential". Give it as the second argument.'
             )
         self.family = find_family("normal" if family is None else family)
-        if isinstance(self.family, QuantileFamily):
+        if not isinstance(self.family, Family):
             raise ModelError(f"The observation {outcome!r} needs a distribution. Quantile is for Regression.")
         if parameters.keys() != set(self.family.parameters):
             raise ModelError(

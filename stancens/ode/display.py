@@ -17,5 +17,5 @@ def as_text(integrator: Integrator) -> str:
         lines.append(f"solver: {integrator.choice}")
     for observation, outcome in zip(system.observations, target.outcomes, strict=True):
         lines += [repr(observation), f"  rows: {outcome.describe()}"]
-    lines += ["priors:", *(f"  {line}" for line in target.beliefs.describe())]
+    lines += ["priors:", *(f"  {line}" for line in target.priors.describe())]
     return "\n  ".join([f"OdeModel of {len(study.units):,} unit{'s' * (len(study.units) > 1)}", *lines])

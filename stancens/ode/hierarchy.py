@@ -13,6 +13,7 @@ import numpy as np
 from ..arrays import Floats
 from ..engine.posterior import Draws
 from ..errors import DataError, ModelError, suggest
+from ..random_effects import correlation_root, correlations
 from .bounds import POSITIVE, UNBOUNDED
 from .data.study import Study
 from .declarations import Individual, Random
@@ -104,25 +105,27 @@ class Hierarchy:
         between_units, between_groups = np.split(sds, [len(self.random)], axis=-1)
         return between_units[..., None] * self._correlation_root(population), between_groups
 
+    def unit_precision(self, population: Floats) -> Floats:
+        """The inverse covariance of the `varying` parameters' effects. An unpooled one's sd is its scale."""
+        count, diagonal = len(self.random), np.diag(self.scales[self.varying])
+        root = np.tile(diagonal, (*population.shape[:-1], 1, 1))
+        root[..., :count, :count] = self.effect_scales(population)[0]
+        return np.linalg.inv(root @ root.mT)
+
     def to_user(self, population: Floats) -> Floats:
         """The values of `population_names`."""
-        root = self._correlation_root(population)
-        values = [bounds.natural(population[..., i]) for i, bounds in enumerate(self.bounds.values())]
-        values += [(root[..., r, :] * root[..., c, :]).sum(axis=-1) for r, c in self.pairs]
-        return np.moveaxis(np.reshape(values, (len(values), *population.shape[:-1])), 0, -1)
+        values = population.astype(float)
+        for i, bounds in enumerate(self.bounds.values()):
+            values[..., i] = bounds.natural(population[..., i])
+        values[..., len(self.bounds) :] = correlations(self._correlation_root(population), self.pairs)
+        return values
 
     def from_user(self, values: Floats) -> Floats:
         """The inverse of `to_user`."""
         population = values.astype(float)
         for i, bounds in enumerate(self.bounds.values()):
             population[..., i] = bounds.link(values[..., i])
-        matrix = np.tile(np.eye(len(self.random)), (*values.shape[:-1], 1, 1))
-        for i, (r, c) in enumerate(self.pairs, len(self.bounds)):
-            matrix[..., r, c] = matrix[..., c, r] = values[..., i]
-        try:
-            root = np.linalg.cholesky(matrix)
-        except np.linalg.LinAlgError:
-            raise ModelError("These correlations cannot all hold at once. Make them weaker.") from None
+        root = correlation_root(len(self.random), self.pairs, values[..., len(self.bounds) :])
         for i, (r, c) in enumerate(self.pairs, len(self.bounds)):
             population[..., i] = np.arctanh(root[..., r, c] / np.linalg.norm(root[..., r, c:], axis=-1))
         return population
@@ -153,13 +156,14 @@ class Hierarchy:
             "n_parameters": len(self.parameters),
             "bounds": np.array([p.bounds.stan_row for p in self.parameters]),
             "n_coefficients": len(self.owner),
-            "X": study.cohort.X,
+            "covariates": study.cohort.X,
             "owner": _from_one(self.owner),
             "n_population": len(self.population_names),
-            "n_varying": len(self.varying),
+            "n_random": len(self.random),
             "n_unpooled": len(self.unpooled),
             "varying": _from_one(self.varying),
-            "unpooled": np.column_stack([self.link_guesses, self.scales])[self.unpooled],
+            "unpooled_guess": self.link_guesses * np.isin(range(len(self.parameters)), self.unpooled),
+            "unpooled_scale": self.scales[self.unpooled],
             "n_pairs": len(self.pairs),
             "pair": _from_one(self.pairs).reshape(-1, 2),
             "n_groups": len(self.group_labels),

@@ -16,9 +16,9 @@ from ..memory import require_memory
 from ..parallel import available_cores
 from .accuracy import careful_solver
 from .data.schedule import Schedule
-from .effects import unit_values
 from .solving import Solver, advice_on_failure, failures, family_values, solve, width
 from .target import Target
+from .unit_values import unit_values
 
 _SAMPLES_TO_CHOOSE_SOLVER = 12
 _PATIENT_STEPS = 100_000
@@ -44,7 +44,7 @@ class Integrator:
         allow_failures: bool = False,
     ) -> dict[str, Floats]:
         """As `solving.solve`. A sample that cannot be solved is an error or, if allowed, NaN."""
-        program, cores = self.target.program, cores or available_cores()
+        program, cores = self.target.program.suited_to(schedule.doses), cores or available_cores()
         size = 16 * len(theta) * width(program.system, schedule)
         require_memory(size, "Solving under every draw", "Ask for fewer times, units or draws.")
         schedule.dose_counts(program.system)
@@ -86,7 +86,7 @@ class Integrator:
 
     def _unsolvable(self, schedule: Schedule, theta: Floats, solver: Solver) -> ModelError:
         """The error for one sample that fails, with the first of the times that it cannot reach."""
-        program, times = self.target.program, np.unique(schedule.time)
+        program, times = self.target.program.suited_to(schedule.doses), np.unique(schedule.time)
 
         def fails(end: float) -> bool:
             shortened = replace(schedule, time=np.minimum(schedule.time, end))
@@ -100,19 +100,19 @@ class Integrator:
 
     def with_rows(self, draws: Draws, options: FitOptions) -> Draws:
         """The draws with the fitted rows' family parameters, so that checks and LOO need no solver."""
-        system, hidden = self.target.program.system, dict(draws.hidden)
+        system, auxiliary = self.target.program.system, dict(draws.auxiliary)
         family = self._fitted(draws, "family", cores=options.cores)
         for o in range(len(system.outcomes)):
             for name, values in family_values(system, family, o).items():
                 if np.array_equal(values[:, 1:], values[:, :-1], equal_nan=True):
                     values = values[:, :1]
-                hidden[f"{name}_{o}"] = values.reshape(*draws.shape, -1).copy()
-        return replace(draws, hidden=hidden)
+                auxiliary[f"{name}_{o}"] = values.reshape(*draws.shape, -1).copy()
+        return replace(draws, auxiliary=auxiliary)
 
     def kept_parameters(self, draws: Draws, outcome: int) -> dict[str, Floats]:
         """What `with_rows` kept of one outcome, by (sample, row). One column may serve all rows."""
         names = self.target.program.system.outcomes[outcome]
-        return {name: draws.hidden_samples(f"{name}_{outcome}") for name in names}
+        return {name: draws.auxiliary_samples(f"{name}_{outcome}") for name in names}
 
     def parameters(self, draws: Draws, frame: pd.DataFrame, outcome: int, groups: str) -> dict[str, Floats]:
         """The same of any rows, by solving."""

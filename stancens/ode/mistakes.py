@@ -6,12 +6,12 @@ import pandas as pd
 from ..censoring import EXACT
 from ..errors import DataError, DataWarning, ModelError, StancensWarning, warn
 from ..results.model import Response
-from .beliefs import DEFAULT_LKJ
 from .data.study import Study
 from .data.units import describe_units
 from .equations.source import Source
 from .equations.system import System
 from .equations.tokens import EQUALITIES, ORDERINGS, operands
+from .priors import DEFAULT_LKJ
 from .target import Target
 
 
@@ -28,7 +28,7 @@ def check_model(target: Target) -> None:
             raise ModelError(
                 f"{text!r} has more than one Observation, so its rows would count twice. Keep one."
             )
-    if target.beliefs.lkj != DEFAULT_LKJ and not target.hierarchy.pairs:
+    if target.priors.lkj != DEFAULT_LKJ and not target.hierarchy.pairs:
         raise ModelError(
             "lkj= is the prior of correlations, and there are none. Give correlated=, or drop it."
         )

@@ -1,7 +1,9 @@
 """`OdeModel`: differential equations for each of many units, observed with error and censoring."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,27 +11,29 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..censoring import Censoring, as_frame
+from ..codegen.program import assemble, variables
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws, Posterior
+from ..engine.progress import stage
 from ..engine.toolchain import find_toolchain
+from ..engine.writing import write_program
 from ..formulas import callers_names
 from ..priors import PriorChoice
 from ..results.model import RowParameters
-from . import storage
-from .beliefs import DEFAULT_LKJ
+from . import readable, storage
 from .data.study import Study
 from .declarations import Constant, Estimated, Expression, Observation, State
 from .display import as_text
-from .equations.program import Program
+from .equations.generator import OdeProgram
 from .equations.size import check_size
 from .equations.system import System
 from .fit import OdeFit
-from .fitting.inference import Inference
-from .fitting.progress import stage
+from .fitting.fitter import OdeFitter
 from .hierarchy import Correlated
 from .integrator import Integrator
 from .mistakes import check_model, require_measurements
 from .panels import plot_units
+from .priors import DEFAULT_LKJ
 from .simulation import at_guesses, prior_draws, simulate
 from .solving import Solver, keep_flags
 from .target import Target, read_form
@@ -114,21 +118,23 @@ class OdeModel:
         system = System(equations, *declarations)
         frame, choice = as_frame(data), Solver(solver, rtol, atol, max_steps)
         study = Study(system, frame, unit, time, t0, doses, callers_names())
-        program = Program(system, choice.methods, trusted=True)
+        program = OdeProgram(system, choice.methods, study.schedule.doses, trusted=True)
         target = Target.of(program, study, frame, correlated, priors, lkj)
-        self._adopt(frame, Integrator(target, choice), parameterisation)
+        self._adopt(Integrator(target, choice), parameterisation)
         if find_toolchain():  # building a model should not set off an install; the first solve checks too
             program.check()
         check_model(target)
 
-    def _adopt(self, frame: pd.DataFrame, integrator: Integrator, form: str) -> None:
+    def _adopt(self, integrator: Integrator, form: str) -> None:
         self.integrator, self._form = integrator, read_form(form)
         self._target, self._hierarchy = integrator.target, integrator.target.hierarchy
-        self.responses, study = self._target.responses, self._hierarchy.study
+        study = self._hierarchy.study
         self.predictor_columns = (study.time, *study.unit_level_columns)
-        outcome_columns = (name for response in self.responses for name in response.columns)
-        used = {study.unit, study.group, *self.predictor_columns, *outcome_columns}
-        self.data = frame[[name for name in frame.columns if name in used]].copy()
+        others = [study.unit, study.group, *(name for one in self._target.responses for name in one.columns)]
+        self.responses = tuple(
+            one.predicted_by(self.predictor_columns, *others) for one in self._target.responses
+        )
+        self.data = self.responses[0].data
 
     @property
     def unit_column(self) -> str | None:
@@ -148,14 +154,27 @@ class OdeModel:
     @property
     def stan_code(self) -> str:
         """The Stan program. It runs alone in CmdStan, with `stan_data`."""
-        return self._target.program.code
+        return assemble(readable.header(self._target), readable.fragments(self._target))
 
     @property
     def stan_data(self) -> dict[str, Any]:
         """The program's data, as they are before any pilot fit: non-centred, with 0 at the guesses."""
         choice = self.integrator.choice
         solver = choice.filled(choice.methods[0], 1e-8, 1e-10)
-        return self._target.data(self._target.around(self._hierarchy.guess()), solver) | keep_flags("log_lik")
+        data = self._target.data(self._target.around(self._hierarchy.guess()), solver) | keep_flags("log_lik")
+        declared = variables(self._target.program.fragments)
+        return {name: value for name, value in data.items() if name in declared}
+
+    def write_stan(self, folder: str | os.PathLike[str]) -> Path:
+        """Write `model.stan`, the functions that it includes, and `data.json`, as a `Regression` does."""
+        target = self._target
+        return write_program(
+            folder,
+            readable.header(target),
+            readable.fragments(target),
+            self.stan_data,
+            readable.priors(target),
+        )
 
     def fit(self, method: str = "nuts", **options: Any) -> OdeFit:
         """Draw from the posterior.
@@ -232,7 +251,7 @@ class OdeModel:
 
     def infer(self, options: FitOptions, held_out: Floats | None = None) -> Posterior:
         target = self._target if held_out is None else self._target.without(held_out > 0)
-        posterior = Inference(target, self.integrator.choice, self._form, options).run()
+        posterior = OdeFitter(target, self.integrator.choice, self._form, options).run()
         with stage("Solving under each draw", options):
             return replace(posterior, draws=self.integrator.with_rows(posterior.draws, options))
 
@@ -242,6 +261,6 @@ class OdeModel:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], data: pd.DataFrame, trust: bool = False) -> "OdeModel":
         """The model that `to_dict` described. Without `trust`, its equations never reach stanc."""
-        model, frame = cls.__new__(cls), as_frame(data)
-        model._adopt(frame, *storage.from_dict(stored, frame, trust))
+        model = cls.__new__(cls)
+        model._adopt(*storage.from_dict(stored, as_frame(data), trust))
         return model

@@ -10,9 +10,9 @@ from ..engine.posterior import Draws
 from ..errors import ModelError, StancensWarning, suggest, warn
 from .data.doses import single_doses
 from .data.schedule import Schedule
-from .effects import unit_values
 from .integrator import Integrator
 from .trajectories import Solution
+from .unit_values import unit_values
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,11 +10,11 @@ from ..censoring import Censoring, refuse_rows
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws
 from ..errors import DataError, ModelError
-from .effects import draw_units, read_values
 from .hierarchy import Hierarchy
 from .integrator import Integrator
 from .solving import family_values
 from .target import Target
+from .unit_values import draw_units, read_values
 
 
 def at_guesses(hierarchy: Hierarchy) -> Draws:
@@ -27,7 +27,7 @@ def at_guesses(hierarchy: Hierarchy) -> Draws:
 def prior_draws(target: Target, options: FitOptions) -> Draws:
     rng, hierarchy = np.random.default_rng(options.seed), target.hierarchy
     shape = (options.chains, options.draws)
-    population, unpooled = target.beliefs.sample(rng, options.chains * options.draws)
+    population, unpooled = target.priors.sample(rng, options.chains * options.draws)
     group_effects, eta = draw_units(hierarchy, population, rng)
     eta[..., hierarchy.unpooled] = unpooled
     return hierarchy.draws(

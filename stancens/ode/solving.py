@@ -15,7 +15,7 @@ from ..parallel import map_in_threads
 from .data.schedule import Schedule
 from .declarations import finite_number
 from .equations.functions import family_width
-from .equations.program import Program
+from .equations.generator import OdeProgram
 from .equations.system import System
 
 # What "auto" chooses between: the quickest of Stan's explicit methods, and one for stiff systems.
@@ -52,7 +52,7 @@ class Solver:
         method = method if self.method == "auto" else self.method
         return Solver(method, self.rtol or rtol, self.atol or atol, self.max_steps or max_steps)
 
-    def stan_row(self, program: Program) -> Floats:
+    def stan_row(self, program: OdeProgram) -> Floats:
         return np.array(
             [program.methods.index(self.method) + 1, self.rtol, self.atol, self.max_steps], dtype=float
         )
@@ -68,18 +68,19 @@ def outcome_data(
     """Stan's data for the outcomes, which are all missing unless given."""
     missing = Censored(np.full(len(schedule.time), -np.inf), np.full(len(schedule.time), np.inf))
     outcomes = outcomes or [missing] * len(system.observations)
-    encoded = [encode(one.family, sets) for one, sets in zip(system.observations, outcomes, strict=True)]
+    encoded = [
+        encode(sets, one.family.positive) for one, sets in zip(system.observations, outcomes, strict=True)
+    ]
     return {key: np.stack([part[key][schedule.order] for part in encoded]) for key in encoded[0]}
 
 
-def keep_flags(*kept: str) -> dict[str, int]:
+def keep_flags(*kept: str) -> dict[str, list[int]]:
     """Stan's data that say which generated quantities to write."""
-    flags = {"log_lik": "keep_log_lik", "family": "keep_family", "quantity": "keep_quantities"}
-    return {flag: int(name in kept) for name, flag in flags.items()}
+    return {"keep": [int(name in kept) for name in ("log_lik", "family", "quantity")]}
 
 
 def solve(
-    program: Program,
+    program: OdeProgram,
     schedule: Schedule,
     theta: Floats,
     solver: Solver,
@@ -131,16 +132,17 @@ def family_values(system: System, family: Floats, outcome: int) -> dict[str, Flo
 
 def _values_as_given(units: int, count: int) -> dict[str, Any]:
     """A hierarchy in which `unit_z` is theta itself: all unpooled, unbounded and not whitened."""
-    empty = "owner pair pair_shape grouped group prior_map H h centre factor"
-    none = "n_population n_coefficients n_pairs n_groups n_grouped"
+    empty = "owner pair pair_shape grouped prior_map centre factor covariates"
+    pilot = [f"{level}_{name}" for level in ("unit", "group") for name in ("H", "h", "precision")]
+    none = "n_population n_coefficients n_random n_pairs n_groups n_grouped whitened"
     return {
-        **dict.fromkeys(empty.split(), np.empty(0, dtype=int)),
+        **dict.fromkeys([*empty.split(), *pilot], np.empty(0, dtype=int)),
         **dict.fromkeys(none.split(), 0),
         **dict.fromkeys(["bounds", "prior_bounds"], np.zeros((count, 3))),
-        **dict.fromkeys(["n_parameters", "n_varying", "n_unpooled"], count),
-        "X": np.empty((units, 0)),
+        **dict.fromkeys(["n_parameters", "n_unpooled"], count),
         "varying": np.arange(count) + 1,
-        "unpooled": np.tile([0.0, 1.0], (count, 1)),
+        "unpooled_guess": np.zeros(count),
+        "unpooled_scale": np.ones(count),
+        "group": np.ones(units, dtype=int),
         "prior": np.zeros((count, 4)),
-        "form": 1,
     }

@@ -11,7 +11,7 @@ from ..priors import prior_from_dict
 from .data.doses import Doses
 from .data.study import Study
 from .declarations import Constant, Individual, Observation, Random, Shared, State
-from .equations.program import Program
+from .equations.generator import OdeProgram
 from .equations.system import System
 from .integrator import Integrator
 from .solving import Solver
@@ -33,8 +33,8 @@ def to_dict(integrator: Integrator, form: str) -> dict[str, Any]:
         "doses": study.doses.to_dict(),
         "solver": asdict(integrator.choice),
         "correlated": h.correlated,
-        "lkj": target.beliefs.lkj,
-        "priors": {name: prior.to_dict() for name, prior in target.beliefs.given.items()},
+        "lkj": target.priors.lkj,
+        "priors": {name: prior.to_dict() for name, prior in target.priors.given.items()},
         "parameterisation": form,
     }
 
@@ -45,7 +45,7 @@ def from_dict(stored: Mapping[str, Any], data: pd.DataFrame, trust: bool) -> tup
     doses = Doses.from_dict(stored["doses"])
     study = Study(system, data, stored["unit"], stored["time"], stored["t0"], doses, scope=None)
     priors = {name: prior_from_dict(prior) for name, prior in stored["priors"].items()}
-    program = Program(system, choice.methods, trusted=trust)
+    program = OdeProgram(system, choice.methods, study.schedule.doses, trusted=trust)
     target = Target.of(program, study, data, stored["correlated"], priors, stored["lkj"])
     return Integrator(target, choice), stored["parameterisation"]
 

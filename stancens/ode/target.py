@@ -9,16 +9,18 @@ import pandas as pd
 
 from ..arrays import Floats, Mask
 from ..censoring import Censored
+from ..engine.inference import StanRun
+from ..engine.nuts import Start
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws
 from ..engine.runner import Runner, StanOutput
 from ..errors import ModelError, suggest
 from ..priors import PriorChoice
 from ..results.model import Response
-from .beliefs import Beliefs
 from .data.study import Study
-from .equations.program import Program
+from .equations.generator import OPTIMIZE, OdeProgram
 from .hierarchy import Correlated, Hierarchy
+from .priors import OdePriors
 from .solving import Solver, keep_flags, outcome_data, solve
 
 FORMS = ("whitened", "non-centred", "centred")
@@ -46,15 +48,15 @@ class Coordinates:
 class Target:
     """All that fitting needs."""
 
-    program: Program
+    program: OdeProgram
     hierarchy: Hierarchy
-    beliefs: Beliefs
+    priors: OdePriors
     responses: tuple[Response, ...]
 
     @classmethod
     def of(
         cls,
-        program: Program,
+        program: OdeProgram,
         study: Study,
         frame: pd.DataFrame,
         correlated: Correlated,
@@ -63,7 +65,7 @@ class Target:
     ) -> "Target":
         responses = (Response.read(frame, one.family, one.left_side) for one in program.system.observations)
         hierarchy = Hierarchy(program.system, study, correlated)
-        return cls(program, hierarchy, Beliefs(hierarchy, priors, lkj), tuple(responses))
+        return cls(program, hierarchy, OdePriors(hierarchy, priors, lkj), tuple(responses))
 
     def without(self, held_out: Mask) -> "Target":
         """With these observations missing."""
@@ -94,7 +96,7 @@ class Target:
 
     def around(self, population: Floats) -> Coordinates:
         """Non-centred coordinates in which a step of 1 is large for every parameter."""
-        return Coordinates(population, np.linalg.solve(self.beliefs.standardise, np.diag(self.beliefs.steps)))
+        return Coordinates(population, np.linalg.solve(self.priors.standardise, np.diag(self.priors.steps)))
 
     def data(self, coordinates: Coordinates, solver: Solver, threads: int = 1) -> dict[str, Any]:
         system, schedule = self.program.system, self.hierarchy.study.schedule
@@ -104,12 +106,43 @@ class Target:
         return {
             **data,
             **self.hierarchy.stan_data(),
-            **self.beliefs.stan_data(),
+            **self.priors.stan_data(),
             **keep_flags(),
-            **vars(coordinates),
-            "form": FORMS.index(coordinates.form),
+            **self._pilot_data(coordinates),
             "solver": solver.stan_row(self.program),
         }
+
+    def _pilot_data(self, coordinates: Coordinates) -> dict[str, Any]:
+        """The non-centred form is the whitened one after a pilot that has learnt nothing."""
+        layout, whitened = self.hierarchy, coordinates.form != "centred"
+        own, grouped, shape = (
+            layout.varying,
+            layout.grouped,
+            (len(layout.study.units), len(layout.parameters)),
+        )
+        H, h = (
+            (coordinates.H, coordinates.h)
+            if coordinates.H.size
+            else (np.zeros((*shape, shape[1])), np.zeros(shape))
+        )
+        pilot = {"unit_H": H, "unit_h": h, "unit_precision": np.moveaxis(H[:, own][:, :, own], 0, -1)}
+        if (
+            groups := layout.study.groups
+        ):  # a group's likelihood is its units', with their effects integrated out
+            gain = np.linalg.solve(
+                H[:, own][:, :, own] + layout.unit_precision(coordinates.centre), H[:, own]
+            ).mT
+            H, h = H - gain @ H[:, own], h - (gain @ h[:, own, None])[..., 0]
+            totals = np.moveaxis(H[:, grouped][:, :, grouped], 0, -1) @ np.eye(len(groups))[groups.of_row]
+            pilot |= {"group_H": H, "group_h": h, "group_precision": totals}
+        pilot = {name: values if whitened else np.empty(0) for name, values in pilot.items()}
+        return pilot | {"centre": coordinates.centre, "factor": coordinates.factor, "whitened": int(whitened)}
+
+    def stan_run(
+        self, coordinates: Coordinates, solver: Solver, start: Start, options: FitOptions
+    ) -> StanRun:
+        data = self.data(coordinates, solver, options.threads_per_chain or 1)
+        return StanRun(self.program.code, data, start, self.draws, OPTIMIZE)
 
     def open(
         self, coordinates: Coordinates, solver: Solver, options: FitOptions
@@ -136,7 +169,7 @@ class Target:
 
     def join(self, output: StanOutput) -> Floats:
         """Stan's unconstrained vectors, of shape (chain, draw, size)."""
-        shape = output.variables["eta"].shape[:2]
+        shape = output.variables["unit_eta"].shape[:2]
         parts = [
             output.variables[name].reshape(*shape, -1) for name in self.shapes if name in output.variables
         ]
@@ -144,13 +177,10 @@ class Target:
 
     def read(self, output: StanOutput) -> tuple[Floats, Floats, Floats]:
         """The population vector, the groups' effects and eta. Stan writes nothing of an empty variable."""
-        eta = output.variables["eta"]
+        eta = output.variables["unit_eta"]
         population = output.variables.get("population", np.empty((*eta.shape[:2], 0)))
-        return (
-            population,
-            output.variables.get("group_effect", eta[:, :, :0])[..., self.hierarchy.grouped],
-            eta,
-        )
+        by_group = output.variables.get("group_effect", np.empty(0))
+        return population, by_group.reshape(*eta.shape[:2], *self.shapes["group_z"][::-1]).mT, eta
 
     def draws(self, output: StanOutput) -> Draws:
         return self.hierarchy.draws(*self.read(output))

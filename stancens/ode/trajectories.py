@@ -14,11 +14,11 @@ from ..errors import DataWarning, warn
 from ..results.summary import tail_probabilities
 from .data.schedule import Schedule
 from .data.study import Cohort, Study
-from .effects import unit_values
 from .equations.system import System
 from .integrator import Integrator
 from .solving import failures, family_values
 from .target import Target
+from .unit_values import unit_values
 
 if TYPE_CHECKING:
     import xarray as xr

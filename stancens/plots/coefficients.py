@@ -59,7 +59,9 @@ def _intervals(draws: Draws, diagnostics: Diagnostics, names: list[str], prob: f
 
 def _is_coefficient(name: str, model: Model) -> bool:
     return not name.startswith(("sd(", "cor(")) and any(
-        re.search(rf"(?<!\w){re.escape(column)}(?!\w)", name) for column in model.predictor_columns
+        re.search(rf"(?<!\w){re.escape(column)}(?!\w)", name)
+        for response in model.responses
+        for column in response.predictors
     )
 
 

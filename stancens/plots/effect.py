@@ -12,11 +12,10 @@ from matplotlib.figure import Figure
 from ..arrays import Floats, Integers
 from ..censoring import MISSING, Censored, label_text
 from ..errors import DataError, ModelError
-from ..families.quantile import QuantileFamily
-from ..results.answers.cases import Cases
 from ..results.answers.covariates import Covariate, population_predictors, typical_row
 from ..results.answers.estimates import Report
-from ..results.answers.questions import Question
+from ..results.answers.prediction import Estimand
+from ..results.answers.predictive import Predictive
 from .style import COLOURS, add_legend, draw_band, draw_outcomes, log_axis, panels, plain, short_labels
 
 _POINTS, _MOST_ROWS, _MOST_LEVELS = 120, 4000, 40
@@ -26,7 +25,7 @@ _OWN_SCALE["prob_censored"] = "P({} is censored)"
 
 
 def plot_effect(
-    cases: Cases,
+    predictive: Predictive,
     column: str | None,
     by: str | None,
     quantity: str | None,
@@ -35,31 +34,33 @@ def plot_effect(
     prob: float,
 ) -> Figure:
     """Curves for a number, and points with intervals for a category."""
-    if column is None and (column := next(iter(population_predictors(cases)), None)) is None:
+    if column is None and (column := next(iter(population_predictors(predictive)), None)) is None:
         raise ModelError("The model has no predictor to plot along. Try plot_survival().")
     if quantity is None:
-        tau = cases.family.tau if isinstance(cases.family, QuantileFamily) else 0.5
+        tau = predictive.family.central_quantile
         quantity, arguments = ("median", arguments) if tau == 0.5 else ("quantile", {"q": tau, **arguments})
     if any(np.ndim(value) for value in arguments.values()):
         raise ModelError(f"plot_effect takes a single value of {', '.join(arguments)}.")
-    along = Covariate.of(cases, column)
+    along = Covariate.of(predictive, column)
     levels = along.levels if along.is_categorical else None
     if levels and len(levels) > _MOST_LEVELS:
         raise DataError(f"{column!r} has {len(levels):,} levels, and {_MOST_LEVELS} can be shown.")
     grid = levels or np.linspace(along.values.min(), along.values.max(), _POINTS)
-    typical = replace(cases, data=typical_row(cases).iloc[np.zeros(len(grid), int)]).with_column(column, grid)
-    series, membership = _series(cases, by, column)
+    typical = replace(predictive, data=typical_row(predictive).iloc[np.zeros(len(grid), int)]).with_column(
+        column, grid
+    )
+    series, membership = _series(predictive, by, column)
     tables = []
     for value in series.values():
         rows = typical if by is None else typical.with_column(by, value)
-        tables.append(_answer(rows, Question.read(rows, quantity, **arguments), Report(prob)))
+        tables.append(_answer(rows, Estimand.read(rows, quantity, **arguments), Report(prob)))
 
     figure, (ax,) = panels(size=(max(5.5, 0.3 * len(levels or ())), 4.2))
-    name = cases.response.observed.name
+    name = predictive.response.observed.name
     described = " ".join(
         [quantity.replace("_", " "), *(f"{key}={value}" for key, value in arguments.items())]
     )
-    interval = f", {prob * 100:g}% {'interval' if levels else 'band'}" * (cases.draws.size > 1)
+    interval = f", {prob * 100:g}% {'interval' if levels else 'band'}" * (predictive.draws.size > 1)
     shifts = (np.arange(len(series)) - (len(series) - 1) / 2) * 0.8 / len(series)
     labels = short_labels([label or described + interval for label in series], 50)
     for label, table, colour, shift in zip(labels, tables, COLOURS, shifts, strict=False):
@@ -76,8 +77,8 @@ def plot_effect(
         if levels:
             jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x)) / len(series)
             x = pd.Index(levels).get_indexer(x) + jitter + (0 if membership is None else shifts[membership])
-        _draw_data(ax, cases, x, membership)
-    if log or (log is None and cases.family.positive and quantity not in _OWN_SCALE):
+        _draw_data(ax, predictive, x, membership)
+    if log or (log is None and predictive.family.positive and quantity not in _OWN_SCALE):
         log_axis(ax, "y")
     if levels:
         ticks = short_labels([label_text(level) for level in levels], 24)
@@ -91,22 +92,22 @@ def plot_effect(
     return figure
 
 
-def _answer(rows: Cases, question: Question, report: Report) -> pd.DataFrame:
+def _answer(rows: Predictive, estimand: Estimand, report: Report) -> pd.DataFrame:
     try:
-        return pd.DataFrame(question.by_row(rows, report))
+        return pd.DataFrame(estimand.by_row(rows, report))
     except DataError:
         # An ODE unit's covariate cannot vary between its rows, so each value is solved alone.
         singles = (replace(rows, data=rows.frame.iloc[[k]]) for k in range(len(rows.frame)))
-        return pd.concat(question.by_row(single, report) for single in singles)
+        return pd.concat(estimand.by_row(single, report) for single in singles)
 
 
-def _series(cases: Cases, by: str | None, column: str) -> tuple[dict[str, Any], Integers | None]:
+def _series(predictive: Predictive, by: str | None, column: str) -> tuple[dict[str, Any], Integers | None]:
     """Each curve's label and value of `by`, and each row's curve if `by` is a category."""
     if by is None:
         return {"": None}, None
     if by == column:
         raise ModelError(f"by= must be another predictor than {column!r}.")
-    covariate = Covariate.of(cases, by)
+    covariate = Covariate.of(predictive, by)
     if covariate.levels is None or not covariate.is_categorical:
         values = np.unique(np.quantile(covariate.values, [0.1, 0.5, 0.9]))
         digits = next(k for k in range(3, 18) if len({f"{v:.{k}g}" for v in values}) == len(values))
@@ -122,12 +123,12 @@ def _draw_points(ax: Axes, x: Floats, table: pd.DataFrame, colour: str, label: s
     ax.plot(x, table["estimate"], "D", color=colour, mec="white", ms=8, zorder=5, label=label)
 
 
-def _draw_data(ax: Axes, cases: Cases, x: Floats, membership: Integers | None) -> None:
-    outcome = cases.response.observed.outcome
-    if cases.family.positive:
+def _draw_data(ax: Axes, predictive: Predictive, x: Floats, membership: Integers | None) -> None:
+    outcome = predictive.response.observed.outcome
+    if predictive.family.positive:
         # An interval from 0 is left censoring, and a row known only to be above 0 tells nothing.
         outcome = Censored(np.where(outcome.lower > 0, outcome.lower, -np.inf), outcome.upper)
-    rows = np.flatnonzero((outcome.code != MISSING) & (cases.weights > 0))
+    rows = np.flatnonzero((outcome.code != MISSING) & (predictive.weights > 0))
     if len(rows) > _MOST_ROWS:
         ax.set_title(
             f"{_MOST_ROWS:,} of {len(rows):,} rows shown", loc="right", fontsize="small", color="0.4"

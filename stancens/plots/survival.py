@@ -11,8 +11,8 @@ from ..arrays import Floats
 from ..censoring import INTERVAL, LEFT, MISSING, RIGHT, Censored, Observed, label_text
 from ..checks.nonparametric import SurvivalCurve, nonparametric_survival
 from ..errors import DataError
-from ..results.answers.cases import Cases
 from ..results.answers.curves import expected_survival
+from ..results.answers.predictive import Predictive
 from .style import (
     COLOURS,
     DATA_COLOUR,
@@ -32,25 +32,27 @@ _MOST_OVERLAID, _MOST_PANELS = 4, 24
 _SKEWED, _SKEWED_TIMES = 5, 50
 
 
-def plot_survival(cases: Cases, by: Any, log: bool | None, prob: float) -> Figure:
+def plot_survival(predictive: Predictive, by: Any, log: bool | None, prob: float) -> Figure:
     """A few groups share a panel, and more get one each."""
-    observed = cases.response.observed
-    labels, members = cases.split(by)
+    observed = predictive.response.observed
+    labels, members = predictive.split(by)
     if len(labels) > _MOST_PANELS:
         raise DataError(
             f"by= makes {len(labels):,} groups, and {_MOST_PANELS} can be shown. Bin it with pandas.cut."
         )
     ends = observed.outcome.finite_ends
     positive = ends[ends > 0]
-    is_time = cases.response.left_side.form == "survival"
+    is_time = predictive.response.left_side.form == "survival"
     if log is None:
         skewed = _SKEWED_TIMES if is_time else _SKEWED
-        log = cases.family.positive and len(positive) > 0 and positive.max() > skewed * np.median(positive)
-    times = _grid(positive if log else ends, log, cases.family.positive, observed.window.lower.min())
+        log = (
+            predictive.family.positive and len(positive) > 0 and positive.max() > skewed * np.median(positive)
+        )
+    times = _grid(positive if log else ends, log, predictive.family.positive, observed.window.lower.min())
     # The nonparametric estimate knows nothing of missing rows, so the model's curve leaves them out too.
     seen = observed.outcome.code != MISSING
     members = [rows[seen[rows]] if seen[rows].any() else rows for rows in members]
-    curves = [expected_survival(cases, rows, times, prob) for rows in members]
+    curves = [expected_survival(predictive, rows, times, prob) for rows in members]
 
     overlaid = len(labels) <= _MOST_OVERLAID
     figure, axes = (
@@ -77,7 +79,9 @@ def plot_survival(cases: Cases, by: Any, log: bool | None, prob: float) -> Figur
         for ax in axes[-3:]:
             ax.set_xlabel(x_label)
     model_colour = DATA_COLOUR if overlaid and by is not None else COLOURS[0]
-    add_key(axes[0], "model" + f", {prob * 100:g}% band" * (cases.draws.size > 1), color=model_colour, lw=1.8)
+    add_key(
+        axes[0], "model" + f", {prob * 100:g}% band" * (predictive.draws.size > 1), color=model_colour, lw=1.8
+    )
     add_key(axes[0], _estimator(observed.outcome), color=DATA_COLOUR, lw=0.9)
     add_legend(figure)
     return figure

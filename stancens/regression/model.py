@@ -1,8 +1,9 @@
 """`Regression`: Tobit, accelerated failure time and related models, from a formula."""
 
+import os
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,18 @@ from ..arrays import Floats
 from ..censoring import Censoring, as_frame, spelt_as
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws, Posterior
-from ..engine.runner import open_runner
+from ..engine.writing import write_program
 from ..errors import DataError
+from ..estimators.networks import training
 from ..fit import Fit
 from ..formulas import callers_names
-from ..memory import require_memory
 from ..priors import Prior, PriorChoice
 from ..results.model import RowParameters
-from .assembly import Assembly
-from .display import as_text
-from .effects import GroupEffect
-from .fitting import networks
-from .fitting.infer import infer, trained
-from .identification import refuse_if_no_spread, warn_if_unidentified
-from .simulation import one_draw, prior_draws
+from ..submodels.identification import refuse_if_no_spread, warn_if_unidentified
+from ..submodels.program import Program
+from ..submodels.random_effects import GroupEffect
+from ..submodels.simulation import one_draw, prior_draws
+from ..submodels.submodel import Submodel
 from .spec import Spec, chosen_family
 
 
@@ -62,7 +61,7 @@ class Regression:
         self,
         formula: str,
         data: pd.DataFrame,
-        family: str | families.Family | None = None,
+        family: str | families.BaseFamily | None = None,
         *,
         sigma: str = "1",
         cure: str | None = None,
@@ -74,15 +73,18 @@ class Regression:
         chosen = chosen_family(formula, family)
         spec = Spec(formula, chosen, sigma, cure, truncation, weights, weight_kind, priors)
         frame = spelt_as(as_frame(data), f"{formula} {sigma} {cure} {truncation} {weights}")
-        self._adopt(Assembly.of(spec, frame, callers_names()))
-        warn_if_unidentified(self.family, self._parameters, self._observed, self._parts.scale)
+        self._adopt(spec, spec.submodel(frame, callers_names()))
+        warn_if_unidentified(self.family, self._parameters, self._submodel.observed, self._submodel.scale)
 
-    def _adopt(self, parts: Assembly) -> None:
-        self.formula, self.sigma, self.cure = parts.spec.formula, parts.spec.sigma, parts.spec.cure
-        self.data, self.predictor_columns = parts.data, parts.predictor_columns
-        self.family, self.responses = parts.response.family, (parts.response,)
-        self._parts, self._observed = parts, parts.response.observed
-        self._program, self._parameters = parts.program, parts.program.parameters
+    def _adopt(self, spec: Spec, submodel: Submodel) -> None:
+        self._spec, self._submodel, self._program = spec, submodel, Program({"": submodel})
+        self.formula, self.sigma, self.cure = spec.formula, spec.sigma, spec.cure
+        self.data, self.predictor_columns = submodel.response.data, submodel.response.predictors
+        self.family, self.responses, self._parameters = (
+            submodel.family,
+            (submodel.response,),
+            submodel.parameters,
+        )
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -109,7 +111,15 @@ class Regression:
     @property
     def stan_data(self) -> dict[str, Any]:
         """The program's data."""
-        return self._program.data(self._observed)
+        return self._program.stan_data()
+
+    def write_stan(self, folder: str | os.PathLike[str]) -> Path:
+        """Write `model.stan`, the functions that it includes, and `data.json`. Returns the program's path.
+
+        The folder is made if need be, and files of those names are replaced. `data.json` holds your data.
+        """
+        program, priors = self._program, self._submodel.stan_priors()
+        return write_program(folder, program.header, program.fragments, self.stan_data, priors)
 
     def fit(self, method: str = "nuts", **options: Any) -> Fit:
         """Draw from the posterior.
@@ -120,10 +130,10 @@ class Regression:
             **options: `seed`, `chains`, `draws`, `progress` and the other `FitOptions`.
         """
         read, model = FitOptions.read(method=method, **options), self
-        refuse_if_no_spread(self.family, self._parameters, self._observed)
-        if (parts := trained(self._parts, read)) is not self._parts:
+        refuse_if_no_spread(self.family, self._parameters, self._submodel.observed)
+        if self.has_networks:
             model = copy(self)  # the fit's own copy keeps the networks' weights
-            model._adopt(parts)
+            model._adopt(self._spec, training.train(self._submodel, read))
         return Fit.run(model, read)
 
     def sample_prior(
@@ -149,46 +159,52 @@ class Regression:
             raise DataError(
                 "The model uses a column called 'truth', which simulate would overwrite. Rename it."
             )
-        rng, window = np.random.default_rng(seed), self._observed.window
+        rng, window = np.random.default_rng(seed), self._submodel.observed.window
         point = one_draw(self._parameters, dict(parameters), rng)
         values = self.row_parameters(point)(slice(None))
         truth = self.family.sample(rng, window.lower, window.upper, **values)[0]
         return self.responses[0].left_side.record(self.data, truth, censoring, rng).assign(truth=truth)
 
     def __repr__(self) -> str:
-        return as_text(self._parts)
+        further, width = self._spec.further_formulas, max(map(len, self.priors))
+        facts = {**self.responses[0].facts(), "log sigma": further.get("sigma"), "cure": self.cure}
+        return "\n".join(
+            [
+                f"Regression: {self.formula}",
+                *(f"  {name}: {value}" for name, value in facts.items() if value is not None),
+                "  priors:",
+                *(f"    {name:<{width}} ~ {prior!r}" for name, prior in self.priors.items()),
+            ]
+        )
 
     # The rest is the Model protocol.
 
     @property
     def has_networks(self) -> bool:
-        return bool(networks.of(self._program))
+        return bool(training.networks_of(self._submodel))
 
     def row_parameters(
         self, draws: Draws, data: pd.DataFrame | None = None, response: int = 0, groups: str = "known"
     ) -> RowParameters:
-        suppliers = {
-            part.parameter: part.row_values(draws, data, groups) for part in self._parameters.components
-        }
-        return lambda rows: {name: values(rows) for name, values in suppliers.items()}
+        return self._program.row_parameters(draws, data, response, groups)
 
     def stan_log_lik(self, draws: Draws) -> Floats:
-        require_memory(40 * draws.size * len(self.data), "Stan's log_lik", "Leave out source='stan'.")
-        parameters = self._program.stan_parameters(draws)
-        with open_runner(self.stan_code, self.stan_data, FitOptions(progress=False)) as runner:
-            return runner.generate(parameters).variables["log_lik"]
+        return self._program.stan_log_lik(draws)
 
     def infer(self, options: FitOptions, held_out: Floats | None = None) -> Posterior:
-        return infer(self._parts, options, held_out)
+        program = self._program if held_out is None else self._program.without(held_out)
+        if self.has_networks:
+            return training.infer(program.submodels[""], options, retrain=held_out is not None)
+        return program.infer(options)
 
     def to_dict(self) -> dict[str, Any]:
         for predictor in self._parameters.predictors:
             predictor.terms.check_storable()
-        return self._parts.spec.to_dict(self.priors) | {"networks": networks.stored(self._program)}
+        return self._spec.to_dict(self.priors) | {"networks": training.stored(self._submodel)}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], data: pd.DataFrame, trust: bool = False) -> "Regression":
         """The model that `to_dict` described. It needs no trust: nothing stored is run or compiled."""
-        model, parts = cls.__new__(cls), Assembly.of(Spec.from_dict(stored), as_frame(data), scope=None)
-        model._adopt(replace(parts, program=networks.restored(parts.program, stored.get("networks", {}))))
+        model, spec = cls.__new__(cls), Spec.from_dict(stored)
+        model._adopt(spec, training.restored(spec.submodel(as_frame(data), None), stored.get("networks", {})))
         return model

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..errors import ModelError
-from ..families import FAMILIES, Family, family, family_from_dict
+from ..estimators.quantile.family import Quantile, QuantileFamily
+from ..estimators.quantile.submodel import QuantileSubmodel
+from ..families import FAMILIES, BaseFamily, Family, family, family_from_dict
 from ..families.cure import Cured
-from ..families.quantile import QuantileFamily
 from ..formulas import split_formula
 from ..priors import Prior, PriorChoice, prior_from_dict
+from ..results.model import Response
+from ..submodels.submodel import Submodel
 
 _NOT_FOR_QUANTILES = {
     "sigma": "it has no sigma, and already lets the spread change with the predictors",
@@ -20,7 +24,7 @@ _NOT_FOR_QUANTILES = {
 }
 
 
-def chosen_family(formula: str, given: str | Family | None) -> Family:
+def chosen_family(formula: str, given: str | BaseFamily | None) -> Family:
     if given is None and split_formula(formula)[0].form == "survival":
         of_times = ", ".join(repr(name) for name, known in FAMILIES.items() if known.positive)
         raise ModelError(
@@ -59,11 +63,6 @@ class Spec:
             raise ModelError(f"The {self.family.name} family has no sigma. Leave out sigma=.")
 
     @property
-    def outcome_family(self) -> Family:
-        """The family, with any cured share."""
-        return self.family if self.cure is None else Cured.of(self.family)
-
-    @property
     def further_formulas(self) -> dict[str, str]:
         """The terms of sigma and cure, where they are more than a constant."""
         return {name: text for name, text in self._terms.items() if text.replace("~", "").strip() != "1"}
@@ -72,6 +71,14 @@ class Spec:
     def truncated(self) -> bool:
         ends = self.truncation if isinstance(self.truncation, tuple | list) else [self.truncation]
         return any(end is not None for end in ends)
+
+    def submodel(self, frame: pd.DataFrame, scope: Mapping[str, Any] | None) -> Submodel:
+        """The regression on these rows. `scope` is as for `Design.build`."""
+        left_side, location = split_formula(self.formula)
+        family = self.family if self.cure is None else Cured.of(self.family)
+        response = Response.read(frame, family, left_side, self.truncation, self.weights, self.weight_kind)
+        kind = QuantileSubmodel if isinstance(family, QuantileFamily) else Submodel
+        return kind.build(response, {family.location: location, **self.further_formulas}, self.priors, scope)
 
     def to_dict(self, priors: Mapping[str, Prior]) -> dict[str, Any]:
         """Fit for JSON. `priors` are all those in force, so that no default is worked out again."""
@@ -93,9 +100,12 @@ class Spec:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Spec":
+        named = stored["family"]
         return cls(
             stored["formula"],
-            family_from_dict(stored["family"]),
+            family(Quantile(named["tau"], named["log"]))
+            if named["name"] == "quantile"
+            else family_from_dict(named),
             stored["sigma"],
             stored["cure"],
             tuple(stored["truncation"]) if stored["truncation"] else None,

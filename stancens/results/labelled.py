@@ -77,7 +77,8 @@ def _parameter_dataset(draws: Draws) -> xr.Dataset:
 
 def row_coords(observed: Sequence[Observed], rows: Sequence[Integers]) -> dict[str, Any]:
     """The user's labels along `row`, and each row's `response` if there are several."""
-    labels = observed[0].index[np.concatenate(rows)].to_flat_index()
+    first, *others = (part.index[own].to_flat_index() for part, own in zip(observed, rows, strict=True))
+    labels = first.append(others)
     coords: dict[str, Any] = {"row": ("row", pd.Index(labels.to_numpy(), tupleize_cols=False))}
     if len(observed) > 1:
         coords["response"] = ("row", np.repeat([part.name for part in observed], list(map(len, rows))))

@@ -1,15 +1,16 @@
 """The pointwise log-likelihood, computed in blocks of rows so that no whole table is needed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Integers, Mask, blocks
+from ..arrays import Floats, Integers, Mask, blocks, spans
 from ..censoring import Observed, describe_rows
 from ..engine.posterior import Draws
+from ..errors import ModelError
 from ..families import Family
 from ..memory import require_memory
 from ..parallel import BLOCK_CELLS, in_parallel
@@ -26,8 +27,11 @@ class Pointwise:
     family: Family
     parameters: RowParameters
     samples: int
+    generated: Floats | None = None  # the Stan program's own log-likelihood, to use in place of NumPy's
 
     def log_lik(self, rows: Integers) -> Floats:
+        if self.generated is not None:
+            return self.generated[:, rows]
         outcome = self.observed.outcome
         return self.log_prob(rows, outcome.lower[rows], outcome.upper[rows])
 
@@ -40,10 +44,12 @@ class Pointwise:
         return np.broadcast_to(values, (self.samples, len(rows)))
 
     def location(self, rows: Integers) -> Floats:
-        """Each row's mu, averaged over the draws."""
+        """Each row's location, averaged over the draws."""
 
         def of_block(block: slice) -> Floats:
-            return np.broadcast_to(self.parameters(rows[block])["mu"].mean(axis=0), len(rows[block]))
+            return np.broadcast_to(
+                self.parameters(rows[block])[self.family.location].mean(axis=0), len(rows[block])
+            )
 
         return np.concatenate(self.in_blocks(of_block, len(rows)))
 
@@ -51,7 +57,7 @@ class Pointwise:
         """New true values, each inside its row's window."""
         shape, window = (self.samples, len(rows)), self.observed.window
         parameters = self.parameters(rows)
-        parameters = parameters | {"mu": np.broadcast_to(parameters["mu"], shape)}
+        parameters[self.family.location] = np.broadcast_to(parameters[self.family.location], shape)
         return self.family.sample(rng, window.lower[rows], window.upper[rows], **parameters)
 
     def in_blocks(self, function: Callable[[slice], Result], count: int) -> list[Result]:
@@ -60,22 +66,32 @@ class Pointwise:
 
 
 def likelihoods(
-    model: Model, draws: Draws, data: pd.DataFrame | None = None, groups: str = "known"
+    model: Model,
+    draws: Draws,
+    data: pd.DataFrame | None = None,
+    groups: str = "known",
+    source: str = "python",
 ) -> list[Pointwise]:
     """One for each response, on the fitted rows or on new rows that hold the outcome."""
     check_groups(groups)
+    if source not in ("python", "stan"):
+        raise ModelError(f"source= must be 'python' or 'stan', not {source!r}.")
     data = new_rows(model, data)
     parts = []
     for number, response in enumerate(model.responses):
         observed = (response if data is None else response.of_rows(data)).observed
         parameters = model.row_parameters(draws, data, number, groups)
         parts.append(Pointwise(observed, response.family, parameters, draws.size))
+    if source == "stan":
+        table = model.stan_log_lik(draws).reshape(draws.size, -1)
+        columns = spans(len(part.observed) for part in parts)
+        return [replace(part, generated=table[:, own]) for part, own in zip(parts, columns, strict=True)]
     return parts
 
 
-def split_by_response(mask: Mask, responses: int) -> list[Integers]:
+def split_by_response(mask: Mask, observed: Sequence[Observed]) -> list[Integers]:
     """The rows of each response that a mask over all observations marks."""
-    return [np.flatnonzero(part) for part in mask.reshape(responses, -1)]
+    return [np.flatnonzero(mask[own]) for own in spans(map(len, observed))]
 
 
 def reduce_log_lik(
@@ -116,7 +132,7 @@ def log_lik_table(parts: Sequence[Pointwise], rows: Sequence[Integers]) -> Float
 def describe_observations(observed: Sequence[Observed], mask: Mask) -> str:
     """The observations that `mask` marks, by the user's labels, and by response if there are several."""
     return "; ".join(
-        describe_rows(rows.index, marked) + (f" of {rows.name!r}" if len(observed) > 1 else "")
-        for rows, marked in zip(observed, mask.reshape(len(observed), -1), strict=True)
-        if marked.any()
+        describe_rows(rows.index, mask[own]) + (f" of {rows.name!r}" if len(observed) > 1 else "")
+        for rows, own in zip(observed, spans(map(len, observed)), strict=True)
+        if mask[own].any()
     )

@@ -1,7 +1,7 @@
 """All that results, checks and plots know of a model. Regressions and ODE models both provide it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,15 +25,19 @@ _GROUPS = ("known", "new", "population")
 class Response:
     """One outcome of a model. A regression has one; an ODE model may have several.
 
-    `observed` has a row for each row of the model's data, in the user's order.
+    Attributes:
+        data: Its rows, in the user's order and with the user's index. `observed` has one for each.
+        predictors: The columns that new rows must have.
     """
 
+    data: pd.DataFrame
     observed: Observed
     family: Family
     left_side: LeftSide
     truncation: tuple[Any, Any] | None = None
     weights: str | None = None
     weight_kind: str | None = None
+    predictors: tuple[str, ...] = ()
     of_format_1: bool = field(default_factory=in_format_1)
 
     @classmethod
@@ -48,7 +52,21 @@ class Response:
     ) -> "Response":
         given: dict[str, Any] = {"truncation": truncation, "weights": weights, "weight_kind": weight_kind}
         observed = read_observed(left_side, frame, positive=family.positive, **given)
-        return cls(observed, family, left_side, truncation, weights, weight_kind or (weights and "frequency"))
+        return cls(
+            frame, observed, family, left_side, truncation, weights, weight_kind or (weights and "frequency")
+        )
+
+    def predicted_by(self, predictors: Iterable[str], *others: str | None) -> "Response":
+        """With a copy of the columns that it uses, and of any `others`, in place of the whole table."""
+        predictors = tuple(dict.fromkeys(predictors))
+        used = {*self.columns, *predictors, *others}
+        return replace(
+            self, data=self.data[[name for name in self.data if name in used]].copy(), predictors=predictors
+        )
+
+    @property
+    def truncated(self) -> bool:
+        return any(end is not None for end in self.truncation or ())
 
     def of_rows(self, frame: pd.DataFrame) -> "Response":
         """The same outcome, in other rows."""
@@ -76,14 +94,10 @@ class Model(Protocol):
 
     @property
     def data(self) -> pd.DataFrame:
-        """The columns that the model uses, with the user's index."""
+        """The table that is saved with a fit."""
 
     @property
     def responses(self) -> tuple[Response, ...]: ...
-
-    @property
-    def predictor_columns(self) -> tuple[str, ...]:
-        """The columns that new rows must have."""
 
     @property
     def population_names(self) -> tuple[str, ...]:
@@ -123,7 +137,9 @@ def own_seed(model: Model, seed: int) -> int:
 
 def new_rows(model: Model, data: Any) -> pd.DataFrame | None:
     """A user's table for a question, or None for the fitted rows."""
-    return None if data is None else spelt_as(as_frame(data), model.data.columns)
+    return (
+        None if data is None else spelt_as(as_frame(data), [c for one in model.responses for c in one.data])
+    )
 
 
 def has_networks(model: Model) -> bool:

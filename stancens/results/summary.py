@@ -21,7 +21,7 @@ def summarise(draws: Draws, diagnostics: Diagnostics, prob: float) -> pd.DataFra
     samples = draws.samples(draws.names)
     mean = samples.mean(axis=0)
     if diagnostics.method == "map":
-        sd, log_scale = (draws.hidden_samples(key)[0] for key in ("standard_error", "log_scale"))
+        sd, log_scale = (draws.auxiliary_samples(key)[0] for key in ("standard_error", "log_scale"))
         step = special.ndtri(tails)[:, None] * sd
         with np.errstate(all="ignore"):
             lower, upper = np.where(log_scale, mean * np.exp(step / mean), mean + step)

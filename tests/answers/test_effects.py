@@ -61,7 +61,7 @@ def test_effects_pass_through_transforms_and_interactions(fit_at, trial):
 
 
 def test_slopes_through_sigma_and_splines_match_moving_the_rows(trial, monkeypatch):
-    monkeypatch.setattr("stancens.results.answers.slopes._ROWS_AT_ONCE", 100)
+    monkeypatch.setattr("stancens.results.answers.marginal_effects._ROWS_AT_ONCE", 100)
     fit = sc.Regression("limits(score, left=0, right=2) ~ bs(age, df=4) * arm", trial, sigma="age").fit("map")
     inner = trial[trial["age"].between(31, 79)]
     below, above = (fit.predict(inner.assign(age=inner["age"] + h), average=True) for h in (-1e-3, 1e-3))

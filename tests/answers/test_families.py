@@ -66,7 +66,7 @@ def twin_at(name, draw, x):
 @pytest.mark.parametrize("average", [False, True])
 @pytest.mark.parametrize("name", FAMILIES)
 def test_predictions_match_scipy(fit_at, name, average, monkeypatch):
-    monkeypatch.setattr("stancens.results.answers.cases.BLOCK_CELLS", 4)  # so that blocks are merged
+    monkeypatch.setattr("stancens.results.answers.predictive.BLOCK_CELLS", 4)  # so that blocks are merged
     prediction = fit_at(sc.Regression("y ~ x", DATA, name, weights="w"), **DRAWS).predict(average=average)
     for draw, row in enumerate([2, 3]):
         weights = DATA["w"].to_numpy() if average else np.eye(4)[row]

@@ -149,7 +149,7 @@ def test_a_mode_has_no_intervals(trial):
 
 
 def test_samples_repeat_with_the_seed_on_any_number_of_cores(weibull, monkeypatch):
-    monkeypatch.setattr("stancens.results.answers.cases.BLOCK_CELLS", 4000)
+    monkeypatch.setattr("stancens.results.answers.predictive.BLOCK_CELLS", 4000)
     first = weibull.predict().sample()
     monkeypatch.setattr("stancens.parallel.available_cores", lambda: 7)
     assert first.equals(weibull.predict().sample())

@@ -7,7 +7,7 @@ from censored_samples import KINDS, censored_sample
 from scipy import stats
 
 import stancens as sc
-from stancens.families.quantile import Quantile
+from stancens.estimators.quantile.family import Quantile
 
 pytestmark = pytest.mark.arviz
 OLD_ARVIZ = az.__version__.startswith("0.")

@@ -91,7 +91,7 @@ def test_ctrl_c_always_ends_fit_each(tmp_path):
 import psutil, time
 
 def press(delay):
-    while not any(child.name() == "model" and "method=sample" in child.cmdline() for child in me.children(True)):
+    while not any(one.name() == "model" and "method=sample" in one.cmdline() for one in me.children(True)):
         time.sleep(0.01)
     time.sleep(delay)
     os.kill(me.pid, signal.SIGINT)

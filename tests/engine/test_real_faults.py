@@ -125,6 +125,7 @@ def test_after_killed_compiles_eight_processes_and_eight_threads_fit_from_an_emp
     left_by_the_kill = set(machine.temporary.iterdir())
     in_threads = """
 from concurrent.futures import ThreadPoolExecutor
+import polars  # cmdstanpy would, and it sets a variable of its own
 before = dict(os.environ)
 print(*ThreadPoolExecutor(8).map(total, range(8)))
 assert dict(os.environ) == before

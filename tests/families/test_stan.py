@@ -9,9 +9,8 @@ import pytest
 import reference
 
 from stancens.censoring import Censored
-from stancens.codegen.derived import call
 from stancens.codegen.program import Fragment, assemble
-from stancens.codegen.rows import encode, row_functions
+from stancens.codegen.rows import call, encode
 from stancens.engine.options import FitOptions
 from stancens.engine.runner import open_runner
 from stancens.families import FAMILIES
@@ -53,8 +52,12 @@ def program():
             }}""",
     )
     # Each family's parts keep their order, and callers come first, so that stanc inlines what it would alone.
-    parts = [row_functions(FAMILIES[name]) for name in sorted(FAMILIES, key=lambda name: name != "gengamma")]
-    return assemble("Tests", [*(one[0] for one in parts), *(part for one in parts for part in one), harness])
+    parts = [
+        FAMILIES[name].stan_functions() for name in sorted(FAMILIES, key=lambda name: name != "gengamma")
+    ]
+    return assemble(
+        ["Tests"], [*(one[0] for one in parts), *(part for one in parts for part in one), harness]
+    )
 
 
 @dataclass
@@ -91,8 +94,8 @@ def evaluate(jobs, optimize):
 
 
 def row_job(family, sets, params):
-    row = {key: values[0].item() for key, values in encode(family, sets).items()}
-    shape = family.shape_values(params) or (None,)
+    row = {key: values[0].item() for key, values in encode(sets, family.positive).items()}
+    shape = [(params | family.fixed)[family.shape.name] if family.shape else None]
     return Job(family.name, params["mu"], params.get("sigma", 1.0), *shape, **row)
 
 

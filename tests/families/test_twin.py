@@ -274,7 +274,7 @@ def test_a_family_survives_json(family):
 
 def test_a_bound_at_zero_is_open_only_under_a_positive_family():
     sets = Censored([2, -INF, 3, 0, 0, -INF, 2], [2, 4, INF, 5, INF, INF, 6])
-    positive, real = encode(sc.family("weibull"), sets), encode(sc.family("normal"), sets)
+    positive, real = encode(sets, positive=True), encode(sets, positive=False)
     assert positive["code"].tolist() == [0, -1, 1, -1, 2, 2, 3]
     assert positive["y"].tolist() == [2, 4, 3, 5, 1, 1, 2]
     assert positive["y_upper"].tolist() == [1, 1, 1, 1, 1, 1, 6]

@@ -9,8 +9,8 @@ from regression_data import every_kind
 
 import stancens as sc
 from stancens.engine.options import FitOptions
-from stancens.regression.fitting import infer, networks
-from stancens.regression.network.ensemble import Ensemble, weight_sds
+from stancens.estimators.networks.training import networks_of, train
+from stancens.submodels.network.ensemble import Ensemble, weight_sds
 
 FORMULA = "survival(time, event) ~ mlp(a, b, c)"
 QUICK = {"seed": 1, "progress": False, "chains": 2}
@@ -49,7 +49,7 @@ def error_and_coverage(fit, new):
 def trained(model):
     """The model's networks after training, which compiles none of its own program."""
     options = FitOptions(progress=False)
-    return networks.of(infer.trained(model._parts, options).program)
+    return networks_of(train(model._submodel, options))
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +146,7 @@ def test_a_refit_learns_nothing_from_rows_held_out(fit):
     draws = model.infer(fit.options, 1.0 * held_out).draws
     mu = model.row_parameters(draws)(slice(None))["mu"].mean(axis=0)
     assert np.sqrt(np.mean((mu - data["mu"]) ** 2)) < 0.2
-    weights = draws.hidden["mu_mlp1.W2"]
+    weights = draws.auxiliary["mu_mlp1.W2"]
     assert weights.strides[:2] == (0, 0) and not np.allclose(weights[0, 0], model.stan_data["mu_mlp1_W2"])
 
 
@@ -165,7 +165,7 @@ def test_the_seed_fixes_the_draws_and_units_and_order_do_not_matter(fit):
     other = data.assign(a=1e6 * data["a"] + 5e6, b=data["b"] / 1e4, time=365 * data["time"])[::-1]
     (network,), (own,) = (
         trained(sc.Regression(FORMULA, other, "lognormal")),
-        networks.of(fit.model._program),
+        networks_of(fit.model._submodel),
     )
     columns, expected = network.matrix(None)[::-1], own.matrix(None)
     # L-BFGS stops short of the mode and magnifies rounding, which shows most on the outermost rows.

@@ -11,7 +11,7 @@ import stancens as sc
 from stancens.engine.options import FitOptions
 from stancens.engine.posterior import Diagnostics, Posterior
 from stancens.engine.runner import open_runner
-from stancens.ode.effects import draw_units, read_values
+from stancens.ode.unit_values import draw_units, read_values
 
 hiv = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "examples" / "hiv_viral_load.py")))
 QUIET = {"seed": 1, "progress": False}
@@ -94,7 +94,9 @@ def curve(fit, name, times, **options):
 
 
 def log_density(model, points, **data):
-    """Stan's log density and gradient, from the public program and data."""
+    """Stan's log density and gradient, from the compiled program and the public data."""
     options = FitOptions(progress=False)
-    with open_runner(model.stan_code, model.stan_data | data, options, optimize=False) as runner:
+    with open_runner(
+        model.integrator.target.program.code, model.stan_data | data, options, optimize=False
+    ) as runner:
         return runner.log_density(np.atleast_2d(points))

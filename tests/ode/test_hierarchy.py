@@ -78,7 +78,8 @@ def test_the_centred_density_is_scipys(model):
     ]
     spread = np.r_[0.3, 0.003, np.full(17, 0.4), np.tile([0.3, 0.3, 0.3, 0.02], UNITS)]
     points = middle + spread * np.random.default_rng(1).standard_normal((6, len(middle)))
-    found = log_density(model, points, form=2, centre=np.zeros(13), factor=np.eye(13))[0]
+    no_pilot = {f"{level}_{name}": [] for level in ("unit", "group") for name in ("H", "h", "precision")}
+    found = log_density(model, points, whitened=0, centre=np.zeros(13), factor=np.eye(13), **no_pilot)[0]
     difference = found - [centred_log_density(model, point) for point in points]
     assert difference == pytest.approx(difference[0], abs=1e-6)
 

@@ -10,7 +10,7 @@ from ode.models import QUIET, at, curve, hiv, log_density
 from scipy import stats
 
 import stancens as sc
-from stancens.ode.equations import program
+from stancens.ode.equations import generator
 
 DAYS = np.arange(3.0, 61, 3)
 RANDOM = list(hiv.MEDIANS)
@@ -63,7 +63,7 @@ def test_the_log_density_is_scipys(data):
 
 def test_log_lik_is_in_the_users_order_and_needs_no_solver(fit, data, monkeypatch):
     generated = fit.log_lik(source="stan").to_numpy()
-    monkeypatch.setattr(program, "open_runner", lambda *args, **kwargs: pytest.fail("it was solved"))
+    monkeypatch.setattr(generator, "open_runner", lambda *args, **kwargs: pytest.fail("it was solved"))
     last = fit.draws().iloc[-1]
     values = [[last[f"{name}[P{u:02}]"] for name in RANDOM] for u in range(1, 7)]
     assert fit.log_lik().to_numpy() == pytest.approx(generated, abs=1e-8)

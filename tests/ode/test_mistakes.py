@@ -11,7 +11,7 @@ from ode.models import decay, rows
 
 import stancens as sc
 from stancens.engine.toolchain import ensure_toolchain
-from stancens.ode.equations import program
+from stancens.ode.equations import generator
 
 DATA = rows([1, 2], units="ab", kg=[60, 60, 70, 70])
 
@@ -20,7 +20,7 @@ DATA = rows([1, 2], units="ab", kg=[60, 60, 70, 70])
 def no_compiling(monkeypatch):
     ensure_toolchain(progress=False)
     for name in ("compile_program", "open_runner"):
-        monkeypatch.setattr(program, name, lambda *args, **kwargs: pytest.fail("it was compiled"))
+        monkeypatch.setattr(generator, name, lambda *args, **kwargs: pytest.fail("it was compiled"))
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_loops_locals_and_comments_are_fine():
     [
         *(
             ({"derived": {name: "k"}}, f"{name!r} is reserved")
-            for name in ("t", "lower", "log_prior", "hierarchy")
+            for name in ("t", "lower", "log_prior", "unit_means")
         ),
         *(({"derived": {name: "k"}}, "cannot name") for name in ("a b", "é", "a__", "ddt_a", "1a")),
         ({"derived": {"k": "1"}}, "declared more than once"),
@@ -179,7 +179,7 @@ def test_a_stored_model_reaches_stan_only_when_trusted(monkeypatch):
         DATA, parameters=parameters, lag={"x": 0.1}, **options, **doses(id=["a", "b"], every=1, repeats=2)
     )
     stored = json.loads(json.dumps(model.to_dict(), allow_nan=False, sort_keys=True))
-    monkeypatch.setattr(program, "check_syntax", lambda code: pytest.fail("it reached stanc"))
+    monkeypatch.setattr(generator, "check_syntax", lambda code: pytest.fail("it reached stanc"))
     loaded = sc.OdeModel.from_dict(stored, model.data, trust=False)
     assert (loaded.stan_code, repr(loaded)) == (model.stan_code, repr(model))
     assert plain(loaded.stan_data) == plain(model.stan_data)

@@ -7,8 +7,8 @@ from scipy import stats
 
 import stancens as sc
 from stancens.censoring import Censored, Observed
-from stancens.regression.quantile.algebra import mixture_quantile, weighted_quantile
-from stancens.regression.quantile.rounding import unrounded
+from stancens.estimators.quantile.algebra import mixture_quantile, weighted_quantile
+from stancens.estimators.quantile.rounding import unrounded
 
 pytestmark = pytest.mark.filterwarnings("ignore::stancens.errors.ConvergenceWarning")
 FORMULA = "interval(lower, upper) ~ x + g"

@@ -8,8 +8,8 @@ from scipy import optimize, sparse, special
 
 import stancens as sc
 from stancens.engine.options import FitOptions
-from stancens.regression.fitting.plain import PlainInference
-from stancens.regression.quantile.histogram import Histogram
+from stancens.engine.runner import open_runner
+from stancens.estimators.quantile.histogram import Histogram
 
 FORMULA = "interval(lower, upper) ~ x"
 
@@ -104,12 +104,13 @@ def test_the_methods_agree(fit):
 
 
 def test_stan_and_numpy_have_the_same_working_density(fit):
-    program = fit.model._program
-    options = FitOptions(seed=1, chains=1, draws=50, progress=False)
-    draws = PlainInference(program, fit.model._observed, fit.model._parts.scale, options).run().draws
-    twin = program.log_posterior(fit.model._observed, 1)(program.parameters.from_user(draws.values[0]))
+    model, submodel = fit.model, fit.model._submodel
+    points = submodel.parameters.from_user(fit.draws()[list(model.parameter_names)].to_numpy()[:50])
+    with open_runner(model.stan_code, model.stan_data, FitOptions(progress=False)) as runner:
+        density = runner.log_density(points)[0]
+    twin = submodel.log_posterior(1)(points)
     assert np.ptp(twin) > 1
-    assert np.ptp(twin - draws.stats["lp"][0]) < 1e-3
+    assert np.ptp(twin - density) < 1e-3
 
 
 def test_predictions_are_of_the_one_quantile_and_survive_saving(fit, tmp_path):

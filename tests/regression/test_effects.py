@@ -9,7 +9,8 @@ from scipy import special, stats
 import stancens as sc
 from stancens.engine.options import FitOptions
 from stancens.engine.runner import open_runner
-from stancens.regression.fitting.hierarchical import HierarchicalInference
+from stancens.random_effects import draw_correlation_root
+from stancens.submodels.from_pilot import PilotFitter
 
 QUIET = {"seed": 1, "progress": False}
 EVERY_TERM = "s(z) + horseshoe(x + arm + x:z) + (1 | batch) + (1 + x | site)"
@@ -92,7 +93,7 @@ def test_predictions_for_known_groups_new_groups_and_the_population(intercepts):
 
 @pytest.mark.parametrize("method", ["map", "laplace"])
 def test_a_joint_mode_is_refused(intercepts, method):
-    with pytest.raises(sc.ModelError, match=r"says nothing about 'sd\(Intercept \| g\)'"):
+    with pytest.raises(sc.ModelError, match=r"says nothing of the sd.*'sd\(Intercept \| g\)'"):
         intercepts[1].model.fit(method)
 
 
@@ -165,18 +166,17 @@ def test_every_term_gives_stans_rows_and_survives_saving(every_term, tmp_path):
 
 def test_whitening_leaves_the_prior_unchanged(every_term):
     """With every row's weight at 0, the tuned program must sample the prior, however wrong its tuning."""
-    program, observed = every_term._program, every_term.responses[0].observed
     options = FitOptions(seed=1, progress=False, draws=1500)
-    inference = HierarchicalInference(program, observed, every_term._parts.scale, options)
-    data = program.data(observed) | {"with_log_lik": 0, "weight": np.zeros(len(observed))}
+    inference = PilotFitter(every_term._submodel, options).for_nuts()
+    data = every_term.stan_data | {"with_outputs": 0, "weight": np.zeros(len(every_term.data))}
     rng = np.random.default_rng(1)
     for key in [name for name in data if name.endswith(("_H", "_h", "_shares"))]:
         noise = rng.uniform(0, 1, np.shape(data[key]))
         data[key] = (
             noise * np.eye(2)[:, :, None] + 0.2 if noise.ndim == 3 else noise / (20 if "horse" in key else 1)
         )
-    with open_runner(program.code, data, options) as runner:
-        sampled = inference._to_draws(runner.sample("", 400, adapt_delta=0.9))
+    with open_runner(every_term.stan_code, data, options) as runner:
+        sampled = inference.to_draws(runner.sample("", 400, adapt_delta=0.9).variables)
     expected = every_term.sample_prior(seed=1).draws()
     for name in (*every_term.population_names, "(x | site)[2]", "log_sigma:(Intercept | site)[1]"):
         k = sampled.names.index(name)
@@ -202,7 +202,7 @@ def test_simulate_draws_the_groups():
 
 
 def test_lkj_draws_have_the_known_marginal():
-    root = sc.priors.LKJ(2).draw_root(np.random.default_rng(1), 4000, 3)
+    root = draw_correlation_root(np.random.default_rng(1), 2, 4000, 3)
     correlations = root @ root.swapaxes(1, 2)
     for pair in ((1, 0), (2, 0), (2, 1)):
         assert stats.kstest(correlations[:, *pair], stats.beta(2.5, 2.5, -1, 2).cdf).pvalue > 0.001

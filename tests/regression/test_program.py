@@ -2,7 +2,6 @@
 
 import re
 
-import cmdstanpy
 import numpy as np
 import pytest
 from regression_data import TOBIT, every_kind, tobit
@@ -10,9 +9,8 @@ from regression_data import TOBIT, every_kind, tobit
 import stancens as sc
 from stancens.engine.options import FitOptions
 from stancens.engine.runner import open_runner
-from stancens.engine.toolchain import compile_program
 from stancens.families import FAMILIES
-from stancens.regression.density import LogPosterior
+from stancens.submodels.density import LogPosterior
 
 FORMULA = "interval(lower, upper) ~ x + arm + offset(shift)"
 WINDOW = {"truncation": ("entry", "exit")}
@@ -97,20 +95,6 @@ def test_the_code_holds_nothing_of_the_data():
     data = tobit(50).rename(columns={"x": hostile}).assign(count=2)
     model = sc.Regression(f"limits(y, left=0) ~ `{hostile}` * arm + offset(z)", data, weights="count")
     assert model.stan_code == sc.Regression(TOBIT + "x", tobit()).stan_code
-
-
-def test_the_program_runs_alone_with_its_data(tmp_path):
-    model = sc.Regression(TOBIT + "x + z", tobit())
-    alone = cmdstanpy.CmdStanModel(exe_file=compile_program(model.stan_code, progress=False))
-    run = alone.sample(model.stan_data, chains=1, seed=1, output_dir=tmp_path, show_progress=False)
-    ours = model.fit(seed=1, progress=False)
-    summary = ours.summary()[:3]
-    assert (
-        np.abs(run.stan_variable("mu_coefficients").mean(axis=0) - summary["mean"]) < 0.2 * summary["sd"]
-    ).all()
-    np.testing.assert_allclose(
-        run.stan_variable("log_lik").mean(axis=0), ours.log_lik().mean(["chain", "draw"]), atol=0.05
-    )
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)

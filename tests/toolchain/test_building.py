@@ -10,7 +10,7 @@ import pytest
 from stancens.engine.toolchain import common_header, compile_program, ensure_toolchain, header, tuning
 from stancens.errors import EngineError
 
-HEADER = "prelude.hpp.gch"
+HEADER = "preamble.hpp.gch"
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from stancens.engine.toolchain import (
     common_header,
     compile_program,
     ensure_toolchain,
-    prelude,
+    preamble,
     tuning,
 )
 from stancens.engine.toolchain.header import Header
@@ -90,8 +90,8 @@ def test_syntax_is_checked_by_stanc():
 
 def test_rare_headers_are_left_out_only_when_unused():
     home = ensure_toolchain().cmdstan.home
-    assert prelude.prelude_for("stan::math::ode_bdf_tol(f)", home) == prelude.FULL
-    trimmed = prelude.prelude_for("stan::math::normal_lpdf(skew_data)", home)
+    assert preamble.preamble_for("stan::math::ode_bdf_tol(f)", home) == preamble.FULL
+    trimmed = preamble.preamble_for("stan::math::normal_lpdf(skew_data)", home)
     assert "ODE_BDF" in trimmed
     assert "PROB_NORMAL_LPDF" not in trimmed
 
@@ -99,7 +99,7 @@ def test_rare_headers_are_left_out_only_when_unused():
 def stock_build(code, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(tuning, "model_flags", lambda flags: [])
-        patch.setattr(prelude, "prelude_for", lambda cpp, home: "")
+        patch.setattr(preamble, "preamble_for", lambda cpp, home: "")
         patch.setattr("stancens.engine.toolchain.header._has_room", lambda: False)
         return compile_program(code, optimize=False)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...errors import EngineError
 from ..scratch import temporary_folder
-from . import cache, prelude, tools
+from . import cache, preamble, tools
 from .cmdstan import CmdStan
 from .compiler import CompileError, Compiler
 from .discovery import ensure_toolchain
@@ -41,7 +41,7 @@ def compile_program(
         announce("Compiling the Stan program. Later models of the same structure will reuse it.")
         return compiler.link([_compile(compiler, scratch), main], scratch)
 
-    return cache.ensure(compiler.entry("programs", code, optimize, prelude.FULL) / "model", build)
+    return cache.ensure(compiler.entry("programs", code, optimize, preamble.FULL) / "model", build)
 
 
 def check_syntax(code: str, *, progress: bool = True) -> str | None:
@@ -54,7 +54,7 @@ def check_syntax(code: str, *, progress: bool = True) -> str | None:
 def common_header(toolchain: Toolchain) -> Header:
     """The precompiled header that regressions share."""
     compiler = Compiler(toolchain.cmdstan, toolchain.recipe())
-    return Header(compiler, prelude.prelude_for("", toolchain.cmdstan.home))
+    return Header(compiler, preamble.preamble_for("", toolchain.cmdstan.home))
 
 
 def _translate(cmdstan: CmdStan, code: str, scratch: Path, *, optimize: bool) -> str | None:
@@ -70,15 +70,15 @@ def _translate(cmdstan: CmdStan, code: str, scratch: Path, *, optimize: bool) ->
 
 
 def _compile(compiler: Compiler, scratch: Path) -> Path:
-    source, own_prelude = scratch / "model.cpp", scratch / "prelude.hpp"
-    text = prelude.prelude_for(source.read_text(encoding="latin-1"), compiler.cmdstan.home)
+    source, own_preamble = scratch / "model.cpp", scratch / "preamble.hpp"
+    text = preamble.preamble_for(source.read_text(encoding="latin-1"), compiler.cmdstan.home)
     header = Header(compiler, text)
     try:
         if header.is_ready():
             return compiler.compile_model(source, header.source, scratch)
-        own_prelude.write_text(text)
+        own_preamble.write_text(text)
         with header.built_meanwhile():
-            return compiler.compile_model(source, own_prelude, scratch)
+            return compiler.compile_model(source, own_preamble, scratch)
     except CompileError:  # the model may reach a rare header indirectly
-        own_prelude.write_text(prelude.FULL)
-        return compiler.compile_model(source, own_prelude, scratch)
+        own_preamble.write_text(preamble.FULL)
+        return compiler.compile_model(source, own_preamble, scratch)

@@ -27,17 +27,17 @@ class Compiler:
         """The cache's folder for something that this compiler builds for this CPU."""
         return cache.entry(kind, self.cmdstan.fingerprint, self.recipe, self._flags(), tuning.cpu(), content)
 
-    def compile_model(self, source: Path, prelude: Path, scratch: Path) -> Path:
+    def compile_model(self, source: Path, preamble: Path, scratch: Path) -> Path:
         """The object file of a model's C++."""
         target = scratch / "model.o"
-        self._run([*self.recipe.compile, *self._flags(), "-include", prelude, source, "-o", target], scratch)
+        self._run([*self.recipe.compile, *self._flags(), "-include", preamble, source, "-o", target], scratch)
         return target
 
     def start_header(
-        self, prelude: Path, target: Path, *, niceness: int
+        self, preamble: Path, target: Path, *, niceness: int
     ) -> AbstractContextManager[Popen[str]]:
-        """Start to precompile a prelude."""
-        command = [*self.recipe.compile, *self._flags(), "-x", "c++-header", str(prelude), "-o", str(target)]
+        """Start to precompile a preamble."""
+        command = [*self.recipe.compile, *self._flags(), "-x", "c++-header", str(preamble), "-o", str(target)]
         return self._start(["nice", "-n", str(niceness), *command], target.parent)
 
     def main_object(self, announce: Callable[[str], object]) -> Path:

@@ -16,12 +16,12 @@ _MEMORY_NEEDED = 6e9
 
 
 class Header:
-    """A prelude in the cache. The compiler uses its precompiled form, if that lies beside it."""
+    """A preamble in the cache. The compiler uses its precompiled form, if that lies beside it."""
 
-    def __init__(self, compiler: Compiler, prelude: str) -> None:
+    def __init__(self, compiler: Compiler, preamble: str) -> None:
         self._compiler = compiler
-        self._prelude = prelude
-        self.source = compiler.entry("headers", prelude) / "prelude.hpp"
+        self._preamble = preamble
+        self.source = compiler.entry("headers", preamble) / "preamble.hpp"
         self._compiled = self.source.with_suffix(".hpp.gch")
 
     def is_ready(self) -> bool:
@@ -54,7 +54,7 @@ class Header:
 
     @contextmanager
     def _building(self, scratch: Path, *, patient: bool) -> Iterator[None]:
-        self.source.write_text(self._prelude)
+        self.source.write_text(self._preamble)
         draft = scratch / self._compiled.name
         with self._compiler.start_header(self.source, draft, niceness=0 if patient else 19) as process:
             yield

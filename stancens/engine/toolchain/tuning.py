@@ -13,7 +13,7 @@ _PORTABLE = ["-O2", "-g0", "-w", "-DNDEBUG", "-fno-math-errno", "-ffp-contract=o
 
 # The model uses this CPU's vector instructions, yet links with CmdStan's prebuilt main object,
 # which does not. So its Eigen gets a namespace of its own, lest the linker mix two versions of one
-# template, and lays out and frees memory as main's does. prelude.py completes the arrangement.
+# template, and lays out and frees memory as main's does. preamble.py completes the arrangement.
 _NATIVE = [
     "-march=native",
     "-DEigen=EigenNative",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from ...codegen.program import Fragment
 from .source import Source
 from .system import System
 
@@ -9,46 +10,44 @@ _UNIT = "array[] real theta_, data array[] real constants_"
 _ROW = f"data real t, array[] real x_, {_UNIT}"
 
 SMALLEST_SIGMA = 1e-100
-_PROPORTIONAL_ERROR = f"""// A proportional error vanishes with a state, which may end just below 0.
-result_[2] = abs(result_[2]) < {SMALLEST_SIGMA} ? {SMALLEST_SIGMA} : abs(result_[2]);"""
+_PROPORTIONAL_ERROR = """// A proportional error vanishes with a state, which may end just below 0.
+{0} = abs({0}) < {1} ? {1} : abs({0});"""
 
 
-def observation_functions(system: System) -> str:
+def observation_functions(system: System) -> list[Fragment]:
     """Each outcome's family parameters and log-likelihood, and the derived quantities."""
     width = family_width(system)
     parameters, log_liks = [], []
     for observation, outcome in zip(system.observations, system.outcomes, strict=True):
+        family, position = observation.family, {name: i for i, name in enumerate(outcome, 1)}
         parameters.append(_fill(system, dict(enumerate(outcome.values(), 1))))
-        if "sigma" in outcome and system.needed_by([outcome["sigma"]]) & {
-            *system.changing,
-            *system.constants,
-        }:
-            parameters[-1] += f"\n{_PROPORTIONAL_ERROR}"
-        family = observation.family
-        arguments = [f"p[{i}]" for i in range(1, len(outcome) + 1)]
-        if family.shape and family.shape.fixed is not None:
-            arguments.append(repr(family.shape.fixed))
-        log_liks.append(f"result = {family.name}_log_lik(code, y, y_upper, {', '.join(arguments)});")
-    named = {i: Source("derived", name) for i, name in enumerate(system.definitions, 1)}
-    return f"""
+        if family.scale and system.needed_by([outcome[family.scale]]) & {*system.changing, *system.constants}:
+            parameters[-1] += "\n" + _PROPORTIONAL_ERROR.format(
+                f"result_[{position[family.scale]}]", SMALLEST_SIGMA
+            )
+        values = {name: f"p[{i}]" for name, i in position.items()} | {
+            k: repr(v) for k, v in family.fixed.items()
+        }
+        log_liks.append(f"result = {family.stan_log_lik('code', 'y', 'y_upper', values)};")
+    own = f"""
         // An outcome's family parameters at time t, given the states x_.
         array[] real family_parameters(int outcome_, {_ROW}) {{
           array[{width}] real result_ = rep_array(0.0, {width});
           {_branches("outcome_", parameters)}
           return result_;
-        }}
-
+        }}"""
+    by_outcome = f"""
         real outcome_log_lik(int outcome, int code, data real y, data real y_upper, array[] real p) {{
           real result;
           {_branches("outcome", log_liks)}
           return result;
-        }}
+        }}"""
+    named = {i: Source("derived", name) for i, name in enumerate(system.definitions, 1)}
+    derived = _array_function(system, "derived_quantities", _ROW, len(named), named)
+    return [Fragment(own), derived, Fragment(by_outcome, library_file="ode_glue")]
 
-        {_array_function(system, "derived_quantities", _ROW, len(named), named)}
-        """
 
-
-def solver_functions(system: System, methods: Sequence[str]) -> str:
+def solver_functions(system: System, methods: Sequence[str], dosed: bool) -> list[Fragment]:
     """The differential equations, a call of each of Stan's solvers in `methods`, and what starts them."""
     size = len(system.initial)
     position = {name: i for i, name in enumerate(system.initial, 1)}
@@ -58,6 +57,7 @@ def solver_functions(system: System, methods: Sequence[str]) -> str:
         name: value for name, value in _slots(system).items() if name in needed and name not in position
     }
     declared = "".join(f", {'data ' * (name in system.constants)}real {name}" for name in passed)
+    infused = " + rate_into_state(rate_, {})" * dosed
     body = [
         *(f"real {name} = state_value(y_[{i}], scale_[{i}]);" for name, i in position.items()),
         *_definitions(system, needed),
@@ -65,14 +65,14 @@ def solver_functions(system: System, methods: Sequence[str]) -> str:
         f"vector[{size}] result_;",
         system.stan(system.equations),
         *(
-            f"result_[{i}] = state_slope(ddt_{name}, {name}, {i}, rate_, scale_);"
+            f"result_[{i}] = state_slope(ddt_{name}{infused.format(i)}, {name}, scale_[{i}]);"
             for name, i in position.items()
         ),
     ]
     calls = [
         f"""result = ode_{method}_tol(
             derivatives, y, start, times, solver[2], solver[3], to_int(solver[4]),
-            {", ".join(["rate", "scale", *passed.values()])}
+            {", ".join([*["rate"] * dosed, "scale", *passed.values()])}
         );"""
         for method in methods
     ]
@@ -82,34 +82,30 @@ def solver_functions(system: System, methods: Sequence[str]) -> str:
     )
     switches = dict(enumerate(system.switches, 1))
     lines = "\n".join(body)
-    return f"""
-        vector derivatives(real t, vector y_, array[] real rate_, array[] int scale_{declared}) {{
+    derivatives = f"""
+        // The differential equations. A state that is declared positive is solved for as its logarithm.
+        vector derivatives(real t, vector y_, {"array[] real rate_, " * dosed}array[] int scale_{declared}) {{
           {lines}
           return result_;
-        }}
-
+        }}"""
+    advance = f"""
         // solver holds the method, its relative and absolute tolerances, and its most steps.
         array[] vector advance(
-          vector y, real start, array[] real times, array[] real rate, array[] int scale,
+          vector y, real start, array[] real times, {"array[] real rate, " * dosed}array[] int scale,
           {_UNIT}, data array[] real solver
         ) {{
           array[size(times)] vector[{size}] result;
           {_branches("solver[1]", calls)}
           return result;
-        }}
-
-        {_array_function(system, "initial_states", _UNIT, size, dict(enumerate(system.initial.values(), 1)))}
-
-        {_array_function(system, "dose_lags", _UNIT, size, lag)}
-
-        {_array_function(system, "bioavailabilities", _UNIT, size, bioavailability, otherwise=1)}
-
-        {_array_function(system, "switch_times", _UNIT, len(switches), switches)}
-
-        int n_switch_times() {{
-          return {len(switches)};
-        }}
-        """
+        }}"""
+    return [
+        Fragment(derivatives),
+        _array_function(system, "initial_states", _UNIT, size, dict(enumerate(system.initial.values(), 1))),
+        _array_function(system, "dose_lags", _UNIT, size, lag),
+        _array_function(system, "bioavailabilities", _UNIT, size, bioavailability, otherwise=1),
+        _array_function(system, "switch_times", _UNIT, len(switches), switches),
+        Fragment(f"int n_switch_times() {{\nreturn {len(switches)};\n}}\n{advance}", library_file="ode_glue"),
+    ]
 
 
 def family_width(system: System) -> int:
@@ -148,13 +144,15 @@ def _fill(system: System, cells: Mapping[int, Source]) -> str:
 
 def _array_function(
     system: System, name: str, arguments: str, size: int, cells: Mapping[int, Source], otherwise: int = 0
-) -> str:
+) -> Fragment:
+    """One that holds none of the user's expressions is of no interest to a reader."""
     body = [
         f"array[{size}] real result_ = rep_array({otherwise}.0, {size});",
         _fill(system, cells),
         "return result_;",
     ]
-    return "\n".join([f"array[] real {name}({arguments}) {{", *filter(None, body), "}"])
+    text = "\n".join([f"array[] real {name}({arguments}) {{", *filter(None, body), "}"])
+    return Fragment(text, library_file="" if cells else "ode_glue")
 
 
 def _branches(selector: str, bodies: Sequence[str]) -> str:

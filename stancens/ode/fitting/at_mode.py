@@ -12,7 +12,7 @@ from ...engine.options import FitOptions
 from ...engine.posterior import Draws, Posterior
 from ...engine.process import StanFailure
 from ..target import Target
-from .search import Peak, curvature
+from .mode_search import Peak, curvature
 
 _STEP = 1e-2  # posterior sds
 _CLOSE = 0.1

@@ -27,17 +27,18 @@ def linearise(target: Target, eta: Floats, solver: Solver) -> tuple[Floats, Floa
         for o, (observation, outcome) in enumerate(zip(system.observations, target.outcomes, strict=True)):
             values = family_values(system, solved, o)
             at = {name: array[0] for name, array in values.items()}
-            for name, array in values.items():
-                # Each is moved by a share of its own scale, and on the log scale if it is positive.
-                logged = name not in ("mu", "q")
-                step = _FAMILY_STEP * (at.get("sigma", 1.0) if name == "mu" else 1.0)
-                moved = (at[name] * np.exp(d) if logged else at[name] + d for d in (-step, 0, step))
+            for parameter in observation.family.free:
+                name, link = parameter.name, parameter.link
+                array, step = (
+                    link.forward(values[name]),
+                    _FAMILY_STEP * observation.family.smooth_over(name, at),
+                )
+                moved = (link.inverse(array[0] + d) for d in (-step, 0, step))
                 down, here, up = (
-                    observation.family.log_lik(outcome.lower, outcome.upper, **at | {name: value})
+                    observation.family.log_lik(outcome.lower, outcome.upper, None, **at | {name: value})
                     for value in moved
                 )
                 slope, bend = (up - down) / (2 * step), np.maximum(2 * here - up - down, 0) / step**2
-                array = np.log(array) if logged else array
                 jacobian = np.moveaxis(array[1 : size + 1] - array[size + 1 :], 0, -1) / (2 * steps)
                 counted = (np.isfinite(outcome.lower) | np.isfinite(outcome.upper))[:, None]
                 jacobian, slope, bend = (

@@ -8,42 +8,44 @@ import numpy as np
 import pandas as pd
 
 from ...errors import ModelError
-from .cases import Cases
 from .estimates import Answer, Estimates, Layout, Report
-from .questions import Question
+from .prediction import Estimand
+from .predictive import Predictive
 
 
 def contrast(
-    cases: Cases,
+    predictive: Predictive,
     column: str | Sequence[str],
     values: tuple[Any, Any],
-    question: Question,
+    estimand: Estimand,
     by: Any,
     ratio: bool,
     report: Report,
 ) -> Answer:
     """The population's quantity at the second value, less or over that at the first."""
-    labels, members = cases.split(by)
+    labels, members = predictive.split(by)
     settings = [_setting(column, value) for value in values]
     compared = (" / " if ratio else " - ").join(map(_describe, settings[::-1]))
     columns, kind = ", ".join(settings[0]), "ratio of" if ratio else "difference in"
     # Titles are short, since pandas hides columns to make room for a long one.
-    if by is None and question.points is None:
-        labels, title = pd.Index([compared], name=columns), f"{kind} {question.title}"
+    if by is None and estimand.points is None:
+        labels, title = pd.Index([compared], name=columns), f"{kind} {estimand.title}"
     else:
-        title = f"{question.title}, {columns} {compared}"
-    layout = Layout(cases.draws.shape, None if by is None else "group", labels, question.points, title)
-    estimates = Estimates(f"{kind} {question.name}", layout, report, question.is_mean)
-    worlds = [reduce(lambda world, pair: world.with_column(*pair), own.items(), cases) for own in settings]
+        title = f"{estimand.title}, {columns} {compared}"
+    layout = Layout(predictive.draws.shape, None if by is None else "group", labels, estimand.points, title)
+    estimates = Estimates(f"{kind} {estimand.name}", layout, report, estimand.is_mean)
+    worlds = [
+        reduce(lambda world, pair: world.with_column(*pair), own.items(), predictive) for own in settings
+    ]
     for world in worlds:
         world.parameters  # noqa: B018 - an unusable value is refused before any work
     for (items, point, before), (*_, after) in zip(
-        *(question.averages(w, members) for w in worlds), strict=True
+        *(estimand.averages(w, members) for w in worlds), strict=True
     ):
         with np.errstate(all="ignore"):
             change = after / before if ratio else after - before
         # A ratio to a mean that does not exist is not 0.
-        estimates.add(np.where(question.is_mean & np.isinf(before), np.nan, change), items, point)
+        estimates.add(np.where(estimand.is_mean & np.isinf(before), np.nan, change), items, point)
     return estimates.result()
 
 

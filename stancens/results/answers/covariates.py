@@ -11,7 +11,7 @@ from ...censoring import column
 from ...errors import DataError
 from ...formulas import EmptyCellError
 from ...formulas.columns import clean_like, clean_predictor
-from .cases import Cases
+from .predictive import Predictive
 
 _PROBE_DRAWS = 2
 _STEP = 1e-6
@@ -36,26 +36,30 @@ class Covariate:
     moves: frozenset[str]
 
     @classmethod
-    def of(cls, cases: Cases, name: str) -> "Covariate":
-        cases = cases.thinned(_PROBE_DRAWS)
-        cases.require_predictor(name)
-        fitted = clean_predictor(cases.model.data[name], name)
-        values = fitted if cases.data is None else clean_like(column(cases.data, name), name, fitted)
+    def of(cls, predictive: Predictive, name: str) -> "Covariate":
+        predictive = predictive.thinned(_PROBE_DRAWS)
+        predictive.require_predictor(name)
+        fitted = clean_predictor(predictive.response.data[name], name)
+        values = (
+            fitted if predictive.data is None else clean_like(column(predictive.data, name), name, fitted)
+        )
         levels = fitted.drop_duplicates().sort_values().tolist()
         if fitted.dtype.kind == "f" and len(levels) > 2:
             x = values.to_numpy()
             step = _step(x, fitted.to_numpy())
             try:
-                full, half = (_changes(cases, cases.with_column(name, x + s)) for s in (step, step / 2))
+                full, half = (
+                    _changes(predictive, predictive.with_column(name, x + s)) for s in (step, step / 2)
+                )
             except EmptyCellError:
                 raise
             except DataError:  # C(x): numbers that stand for categories
-                return cls._with_levels(cases, name, values, levels)
+                return cls._with_levels(predictive, name, values, levels)
             moves = frozenset(key for key in full if full[key].any())
             if moves and all(_is_straight(full[key], half[key]) for key in moves):
                 return cls(name, values, None, x + step, moves)
             levels = [levels[0], levels[-1]]  # a step, such as I(age > 60), has no slope to average
-        return cls._with_levels(cases, name, values, levels)
+        return cls._with_levels(predictive, name, values, levels)
 
     @property
     def is_categorical(self) -> bool:
@@ -63,43 +67,45 @@ class Covariate:
         return self.levels is not None and bool(self.values.isin(self.levels).all())
 
     @classmethod
-    def _with_levels(cls, cases: Cases, name: str, values: pd.Series, levels: list[Any]) -> "Covariate":
-        first = cases.with_column(name, levels[0])
-        changes = (_changes(first, cases.with_column(name, level)) for level in levels[1:])
+    def _with_levels(
+        cls, predictive: Predictive, name: str, values: pd.Series, levels: list[Any]
+    ) -> "Covariate":
+        first = predictive.with_column(name, levels[0])
+        changes = (_changes(first, predictive.with_column(name, level)) for level in levels[1:])
         moves = frozenset(key for change in changes for key in change if change[key].any())
         return cls(name, values, levels, None, moves)
 
 
-def population_predictors(cases: Cases) -> list[str]:
+def population_predictors(predictive: Predictive) -> list[str]:
     """The predictors that are not labels of groups: those still needed once group effects are set to zero."""
-    cases = cases.thinned(1)
-    row = cases.model.data.iloc[:1]
+    predictive = predictive.thinned(1)
+    row = predictive.response.data.iloc[:1]
 
     def is_needed(name: str) -> bool:
         try:
-            replace(cases, data=row.drop(columns=name), groups="population").parameters(slice(None))
+            replace(predictive, data=row.drop(columns=name), groups="population").parameters(slice(None))
         except DataError:
             return True
         return False
 
-    return [name for name in cases.model.predictor_columns if is_needed(name)]
+    return [name for name in predictive.response.predictors if is_needed(name)]
 
 
-def typical_row(cases: Cases) -> pd.DataFrame:
+def typical_row(predictive: Predictive) -> pd.DataFrame:
     """One row with each column's weighted median, or its commonest category."""
-    frame, predictors = cases.frame.reset_index(drop=True), population_predictors(cases)
+    frame, predictors = predictive.frame.reset_index(drop=True), population_predictors(predictive)
     row = frame.iloc[:1].copy()
     for name in frame:
         values = clean_predictor(frame[name], name) if name in predictors else frame[name]
         is_number = values.dtype.kind in "iuf"
-        counts = pd.Series(cases.weights).groupby(values, observed=True, sort=is_number).sum()
+        counts = pd.Series(predictive.weights).groupby(values, observed=True, sort=is_number).sum()
         if len(counts):
             row[name] = [(counts.cumsum() >= counts.sum() / 2 if is_number else counts).idxmax()]
     try:
-        replace(cases.thinned(1), data=row).parameters  # noqa: B018
+        replace(predictive.thinned(1), data=row).parameters  # noqa: B018
     except EmptyCellError:  # the commonest well need not be at the commonest site, so take a real row
         cells = frame.groupby(predictors, observed=True).ngroup().to_numpy()
-        return frame.iloc[[np.argmax(cells == np.bincount(cells, cases.weights).argmax())]]
+        return frame.iloc[[np.argmax(cells == np.bincount(cells, predictive.weights).argmax())]]
     return row
 
 
@@ -111,7 +117,7 @@ def _step(x: Floats, fitted: Floats) -> Floats:
     return np.where(x + step > fitted.max(), -step, step)
 
 
-def _changes(before: Cases, after: Cases) -> dict[str, Floats]:
+def _changes(before: Predictive, after: Predictive) -> dict[str, Floats]:
     first, second = before.parameters(slice(None)), after.parameters(slice(None))
     return {name: second[name] - first[name] for name in first}
 

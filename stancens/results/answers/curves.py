@@ -13,9 +13,8 @@ from scipy import sparse
 from ...arrays import Floats, Integers, blocks
 from ...censoring import EXACT, LEFT, RIGHT, Observed
 from ...parallel import BLOCK_CELLS, in_parallel
-from .cases import Cases
 from .estimates import Estimates, Layout, Report
-from .quantities import Parameters
+from .predictive import Parameters, Predictive
 
 # A plot can show no more than this many rows and draws tell it.
 _MOST_ROWS, _MOST_DRAWS, _TYPICAL_DRAWS = 400, 500, 16
@@ -23,23 +22,28 @@ _EXITS_IN_A_SET = 8
 _ROUNDS = 300
 
 
-def expected_survival(cases: Cases, rows: Integers, times: Floats, prob: float) -> pd.DataFrame:
+def expected_survival(predictive: Predictive, rows: Integers, times: Floats, prob: float) -> pd.DataFrame:
     """The share above each time, among values in the range that these fitted rows' windows cover."""
-    cases, observed = cases.thinned(_MOST_DRAWS), cases.response.observed[rows]
+    predictive, observed = predictive.thinned(_MOST_DRAWS), predictive.response.observed[rows]
     outcome, window = observed.outcome, observed.window
-    strata = _Strata(cases, rows, times[len(times) // 2])
-    enters, leaves = np.isfinite(cases.family.linear(window.lower)).any(), np.isfinite(window.upper).any()
+    strata = _Strata(predictive, rows, times[len(times) // 2])
+    enters, leaves = (
+        np.isfinite(predictive.family.linear(window.lower)).any(),
+        np.isfinite(window.upper).any(),
+    )
     varied = {side: len(np.unique(outcome.value[outcome.code == side])) > 1 for side in (LEFT, RIGHT)}
     if len(strata.rows) == 1:
         span = window.lower.min(), window.upper.max()
-        curve = np.exp(cases.family.log_lik(times, None, truncation=span, **cases.parameters(strata.rows)))
-    elif not leaves and (enters or varied[RIGHT] or cases.response.left_side.form == "survival"):
-        curve = _from_risk_sets(cases, observed, strata, times, 1)
+        curve = np.exp(
+            predictive.family.log_lik(times, None, truncation=span, **predictive.parameters(strata.rows))
+        )
+    elif not leaves and (enters or varied[RIGHT] or predictive.response.left_side.form == "survival"):
+        curve = _from_risk_sets(predictive, observed, strata, times, 1)
     elif not enters and (leaves or varied[LEFT]):
-        curve = 1 - _from_risk_sets(cases, observed, strata, times[::-1], -1)[:, ::-1]
+        curve = 1 - _from_risk_sets(predictive, observed, strata, times[::-1], -1)[:, ::-1]
     else:
-        curve = _from_masses(cases, rows, strata, times)
-    estimates = Estimates("survival", Layout(cases.draws.shape, "t", pd.Index(times)), Report(prob))
+        curve = _from_masses(predictive, rows, strata, times)
+    estimates = Estimates("survival", Layout(predictive.draws.shape, "t", pd.Index(times)), Report(prob))
     estimates.add(curve, slice(None))
     return pd.DataFrame(estimates.result())
 
@@ -54,10 +58,12 @@ class _Strata:
         rows: Those rows of the data.
     """
 
-    def __init__(self, cases: Cases, rows: Integers, time: float) -> None:
-        drawn = cases.thinned(_TYPICAL_DRAWS).parameters(rows)
+    def __init__(self, predictive: Predictive, rows: Integers, time: float) -> None:
+        drawn = predictive.thinned(_TYPICAL_DRAWS).parameters(rows)
         self.typical = {name: np.broadcast_to(v.mean(axis=0), len(rows)) for name, v in drawn.items()}
-        odds = cases.family.log_cdf(time, **self.typical) - cases.family.log_sf(time, **self.typical)
+        odds = predictive.family.log_cdf(time, **self.typical) - predictive.family.log_sf(
+            time, **self.typical
+        )
         # In single precision, rows with the same predictors are not told apart by rounding.
         _, first, rank = np.unique(odds.astype(np.float32), return_index=True, return_inverse=True)
         count = min(len(first), _MOST_ROWS)
@@ -70,10 +76,12 @@ class _Strata:
         return {name: values[positions, None] for name, values in self.typical.items()}
 
 
-def _from_risk_sets(cases: Cases, observed: Observed, strata: _Strata, times: Floats, way: int) -> Floats:
+def _from_risk_sets(
+    predictive: Predictive, observed: Observed, strata: _Strata, times: Floats, way: int
+) -> Floats:
     """By (sample, time). With `way` at -1 the axis is reversed, as for values below detection limits."""
-    log_beyond = cases.family.log_sf if way == 1 else cases.family.log_cdf
-    row, weights, exits = _exits(cases, observed, strata, way)
+    log_beyond = predictive.family.log_sf if way == 1 else predictive.family.log_cdf
+    row, weights, exits = _exits(predictive, observed, strata, way)
     entries = (observed.window.lower if way == 1 else observed.window.upper)[row]
     edges = np.append(way * (way * entries).min(), times)
     edges = way * np.maximum.accumulate(way * edges)
@@ -97,14 +105,16 @@ def _from_risk_sets(cases: Cases, observed: Observed, strata: _Strata, times: Fl
     # After the last time at which any are at risk, beyond rounding, those same rows carry on.
     last = np.flatnonzero(at_risk.sum(axis=0) > 1e-9 * weights[weights > 0].min(initial=1)).max(initial=0)
     factors[:, last + 1 :] = at_risk[:, [last]] / (at_risk[:, last].sum() or 1)
-    p = {name: values[..., None] for name, values in cases.parameters(strata.rows).items()}
+    p = {name: values[..., None] for name, values in predictive.parameters(strata.rows).items()}
     steps = _by_draws(lambda own: (hazards(edges, own) * factors).sum(axis=1), p, factors.size)
     return np.exp(-steps.cumsum(axis=1))
 
 
-def _exits(cases: Cases, observed: Observed, strata: _Strata, way: int) -> tuple[Integers, Floats, Floats]:
+def _exits(
+    predictive: Predictive, observed: Observed, strata: _Strata, way: int
+) -> tuple[Integers, Floats, Floats]:
     """Rows, weights and when they stop being at risk. An unseen event is spread over its set."""
-    family, outcome = cases.family, observed.outcome.within(observed.window.lower, observed.window.upper)
+    family, outcome = predictive.family, observed.outcome.within(observed.window.lower, observed.window.upper)
     is_seen = np.isin(observed.outcome.code, (EXACT, way * RIGHT))
     seen, unseen = np.flatnonzero(is_seen), np.flatnonzero(~is_seen)
     p, ends = strata.at(unseen), (outcome.lower[unseen, None], outcome.upper[unseen, None])
@@ -116,9 +126,9 @@ def _exits(cases: Cases, observed: Observed, strata: _Strata, way: int) -> tuple
     return row, observed.weights[row] / np.where(is_seen[row], 1, _EXITS_IN_A_SET), exits
 
 
-def _from_masses(cases: Cases, rows: Integers, strata: _Strata, times: Floats) -> Floats:
+def _from_masses(predictive: Predictive, rows: Integers, strata: _Strata, times: Floats) -> Floats:
     """The mean of the rows' curves; under windows that differ, with Turnbull's allowance for the unseen."""
-    observed = cases.response.observed[rows]
+    observed = predictive.response.observed[rows]
     window, chosen = observed.window, strata.members
     weights = np.bincount(strata.of_row, observed.weights).astype(float)
     if differ := len(np.unique([window.lower, window.upper], axis=1).T) > 1:
@@ -128,9 +138,9 @@ def _from_masses(cases: Cases, rows: Integers, strata: _Strata, times: Floats) -
     span = window.lower[chosen, None], window.upper[chosen, None]
 
     def above(p: Parameters) -> Floats:
-        return weights @ np.exp(cases.family.log_lik(times, None, truncation=span, **p)) / weights.sum()
+        return weights @ np.exp(predictive.family.log_lik(times, None, truncation=span, **p)) / weights.sum()
 
-    p = {name: values[..., None] for name, values in cases.parameters(rows[chosen]).items()}
+    p = {name: values[..., None] for name, values in predictive.parameters(rows[chosen]).items()}
     curve = _by_draws(above, p, len(chosen) * len(times))
     if not differ:
         return curve
@@ -150,4 +160,4 @@ def _by_draws(function: Callable[[Parameters], Floats], p: Parameters, width: in
     def of_block(block: slice) -> Floats:
         return function({name: values[block] if len(values) > 1 else values for name, values in p.items()})
 
-    return np.concatenate(in_parallel(of_block, blocks(len(p["mu"]), width, BLOCK_CELLS)))
+    return np.concatenate(in_parallel(of_block, blocks(max(map(len, p.values())), width, BLOCK_CELLS)))

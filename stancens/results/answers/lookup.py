@@ -1,7 +1,7 @@
 """A shortcut for costly quantities on many rows.
 
-Where rows differ in mu alone, a quantity is one smooth curve in each draw. Reading it off a table is several
-times quicker than the incomplete gamma and beta functions behind a mean with limits.
+Where rows differ in their location alone, a quantity is one smooth curve in each draw. Reading it off a
+table is several times quicker than the incomplete gamma and beta functions behind a mean with limits.
 """
 
 from functools import partial
@@ -12,7 +12,7 @@ from ...arrays import Floats
 from ...families import Family
 from ...parallel import in_parallel
 from .population import Population
-from .quantities import Cells, Inputs, Parameters, Quantity
+from .predictive import Inputs, Parameters, Quantity, QuantityValues
 
 _TRIAL_SIZE, _TRIAL_DRAWS, _LARGEST_SIZE = 64, 16, 1024
 # The error allowed, as a share of the curve's range, and a cubic's error for each unit of fourth difference.
@@ -21,21 +21,21 @@ _TOLERANCE, _CUBIC_ERROR = 1e-7, 3 / 128
 
 def tabulated(quantity: Quantity, population: Population, inputs: Inputs) -> Quantity:
     """The quantity for these rows: by table look-up if that pays and is accurate, and otherwise itself."""
-    cases, rows = population.cases, population.rows
+    predictive, rows, location = population.predictive, population.rows, population.predictive.family.location
     largest = min(len(rows) // 3, _LARGEST_SIZE)
     if largest < _TRIAL_SIZE or any(values.ndim for values in inputs.values()):
         return quantity
-    others = {name: values for name, values in cases.parameters(rows[:2]).items() if name != "mu"}
+    others = {name: values for name, values in predictive.parameters(rows[:2]).items() if name != location}
     if any(values.shape[-1] > 1 for values in others.values()):
         return quantity
-    low, high = population.extremes(lambda p: p["mu"])[..., None]
+    low, high = population.extremes(lambda p: p[location])[..., None]
 
     def build(size: int, samples: slice) -> tuple[list[Floats], Floats]:
         # One spare point at each end keeps every row between the middle two of its four.
         step = (high - low)[samples] / (size - 3)
         grid = np.array_split(low[samples] + step * np.arange(-1, size - 1), size // 32, axis=1)
         fixed = {name: values[samples] for name, values in others.items()}
-        parts = in_parallel(lambda mu: quantity(cases.family, {"mu": mu, **fixed}, **inputs), grid)
+        parts = in_parallel(lambda mu: quantity(predictive.family, {location: mu, **fixed}, **inputs), grid)
         return [np.hstack(pieces) for pieces in zip(*parts, strict=True) if pieces[0] is not None], step
 
     # A cubic's error falls with the fourth power of the step. The margin is for the draws not tried.
@@ -59,11 +59,11 @@ def _error(tables: list[Floats]) -> float:
 
 
 def _look_up(
-    tables: list[Floats], low: Floats, step: Floats, _: Family, p: Parameters, **__: Floats
-) -> Cells:
+    tables: list[Floats], low: Floats, step: Floats, family: Family, p: Parameters, **__: Floats
+) -> QuantityValues:
     """The cubic through the four nearest points."""
     samples, size = tables[0].shape
-    u = (p["mu"] - low) / step
+    u = (p[family.location] - low) / step
     first = np.clip(u.astype(np.intp), 0, size - 4)
     u -= first
     first += size * np.arange(samples)[:, None]
@@ -75,4 +75,4 @@ def _look_up(
         bend_b, bend_c = slope - (b - a), (d - c) - slope
         return b + u * (slope + (u - 1) * (bend_b / 2 + (u + 1) * (bend_c - bend_b) / 6))
 
-    return Cells(*map(cubic, tables))
+    return QuantityValues(*map(cubic, tables))

@@ -9,9 +9,7 @@ import numpy as np
 
 from ...arrays import Floats, Integers
 from ...parallel import in_parallel
-from . import quantities
-from .cases import Cases
-from .quantities import Inputs, Quantity, inputs_at
+from .predictive import Inputs, Parameters, Predictive, Quantity, QuantityValues, cdf, inputs_at, survival
 
 Part = TypeVar("Part")
 
@@ -22,21 +20,21 @@ _LOG_LARGEST = 700.0
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """Distinct rows of `cases`, and how much each counts."""
+    """Distinct rows of `predictive`, and how much each counts."""
 
-    cases: Cases
+    predictive: Predictive
     rows: Integers
     weights: Floats
 
     @classmethod
-    def of(cls, cases: Cases, rows: Integers, kinds: Integers) -> "Population":
+    def of(cls, predictive: Predictive, rows: Integers, kinds: Integers) -> "Population":
         """These rows, with those of one kind merged."""
         _, first, merged = np.unique(kinds[rows], return_index=True, return_inverse=True)
-        return cls(cases, rows[first], np.bincount(merged, cases.weights[rows]).astype(float))
+        return cls(predictive, rows[first], np.bincount(merged, predictive.weights[rows]).astype(float))
 
     def reduce(self, block: Callable[[slice], Part], combine: Callable[[Part, Part], Part]) -> Part:
         """Combine what `block` gives for each slice of the rows, holding only a few results at once."""
-        parts = self.cases.blocks(len(self.rows))
+        parts = self.predictive.blocks(len(self.rows))
         lanes = [parts[k::_LANES] for k in range(min(_LANES, len(parts)))]
         totals = in_parallel(lambda lane: functools.reduce(combine, map(block, lane)), lanes)
         with np.errstate(all="ignore"):
@@ -44,7 +42,7 @@ class Population:
 
     def average(self, quantity: Quantity, inputs: Inputs) -> Floats:
         """The population's value of a quantity, by sample."""
-        family, parameters = self.cases.family, self.cases.parameters
+        family, parameters = self.predictive.family, self.predictive.parameters
 
         def block(part: slice) -> _Sum:
             rows = self.rows[part]
@@ -54,11 +52,11 @@ class Population:
         with np.errstate(invalid="ignore"):
             return result.total / result.weight
 
-    def extremes(self, function: Callable[[quantities.Parameters], Floats]) -> Floats:
+    def extremes(self, function: Callable[[Parameters], Floats]) -> Floats:
         """The least and the greatest, over the rows, of a function of the parameters: shape (2, sample)."""
 
         def block(part: slice) -> Floats:
-            values = function(self.cases.parameters(self.rows[part]))
+            values = function(self.predictive.parameters(self.rows[part]))
             return np.array([-values.min(axis=1), values.max(axis=1)])
 
         return self.reduce(block, lambda a, b: np.maximum(a, b)) * [[-1], [1]]
@@ -67,7 +65,7 @@ class Population:
         """The value, by sample, below which lies a share `q` of the population."""
         from scipy.optimize.elementwise import find_root
 
-        family = self.cases.family
+        family = self.predictive.family
         low, high = self.extremes(lambda p: family.quantile(q, **p))
         if not (open_ := np.flatnonzero(low < high)).size:
             return low
@@ -75,13 +73,13 @@ class Population:
         # The rows' own quantiles bracket it. As log odds against mu's scale, the curve is nearly straight.
         def excess(linear: Floats, samples: Integers) -> Floats:
             y = np.exp(linear) if family.positive else linear
-            tail = quantities.cdf if q < 0.5 else quantities.survival
+            tail = cdf if q < 0.5 else survival
 
-            def at_y(_: object, p: quantities.Parameters) -> quantities.Cells:
+            def at_y(_: object, p: Parameters) -> QuantityValues:
                 values = np.zeros(np.broadcast_shapes(*map(np.shape, p.values())))
                 active = {name: v[samples] if np.shape(v)[:1] == low.shape else v for name, v in p.items()}
                 values[samples] = tail(family, active, y[:, None]).values
-                return quantities.Cells(values)
+                return QuantityValues(values)
 
             share = np.clip(self.average(at_y, {})[samples], 1e-300, 1 - 1e-16)
             return np.log(share / (1 - share)) * (1 if q < 0.5 else -1) - np.log(q / (1 - q))
@@ -97,16 +95,17 @@ class Population:
 
     def sample(self, quantity: Quantity, inputs: Inputs, rng: np.random.Generator) -> Floats:
         """For each sample, the quantity on one member, who is chosen at random."""
-        cases = self.cases
-        chosen = rng.choice(self.rows, cases.draws.size, p=self.weights / self.weights.sum())
+        predictive = self.predictive
+        chosen = rng.choice(self.rows, predictive.draws.size, p=self.weights / self.weights.sum())
         result = np.empty(len(chosen))
-        for part in cases.blocks(len(chosen)):
+        for part in predictive.blocks(len(chosen)):
             rows = chosen[part]
-            shape = cases.draws.size, len(rows)
+            shape = predictive.draws.size, len(rows)
             p = {
-                name: np.broadcast_to(v, shape)[part].diagonal() for name, v in cases.parameters(rows).items()
+                name: np.broadcast_to(v, shape)[part].diagonal()
+                for name, v in predictive.parameters(rows).items()
             }
-            result[part] = quantity(cases.family, p, **inputs_at(inputs, rows)).values
+            result[part] = quantity(predictive.family, p, **inputs_at(inputs, rows)).values
         return result
 
 
@@ -118,7 +117,7 @@ class _Sum(NamedTuple):
     weight: Floats
 
     @classmethod
-    def of(cls, cells: quantities.Cells, weights: Floats) -> "_Sum":
+    def of(cls, cells: QuantityValues, weights: Floats) -> "_Sum":
         if cells.log_share is None:
             return cls(np.zeros(()), cells.values @ weights, weights.sum())
         peak = np.maximum(cells.log_share.max(axis=1), np.finfo(float).min)

@@ -32,7 +32,7 @@ def save(path: Path, model: Model, posterior: Posterior, options: FitOptions) ->
         "data": frame,
         "names": draws.names,
         "positions": parameter_positions(draws.names),
-        "hidden": list(draws.hidden),
+        "hidden": list(draws.auxiliary),
         "stats": {name: values.dtype.name for name, values in draws.stats.items()},
         "diagnostics": asdict(posterior.diagnostics),
         # The number of cores belongs to the machine.
@@ -40,7 +40,9 @@ def save(path: Path, model: Model, posterior: Posterior, options: FitOptions) ->
         "probe": probe(model, draws),
     }
     groups["stancens/data"] = _plain_group(columns)
-    groups["stancens/hidden"] = _plain_group({f"array_{i}": a for i, a in enumerate(draws.hidden.values())})
+    groups["stancens/hidden"] = _plain_group(
+        {f"array_{i}": a for i, a in enumerate(draws.auxiliary.values())}
+    )
     fit_file.write(path, description, groups)
 
 
@@ -71,10 +73,11 @@ def matches_probe(description: Mapping[str, Any], draws: Draws, model: Model) ->
 
 def probe(model: Model, draws: Draws) -> Floats:
     """A few rows' family parameters under one draw. They show whether a model was rebuilt as it was."""
-    rows, first = np.linspace(0, len(model.data) - 1, _PROBED_ROWS).astype(int), draws.take(np.array([0]))
-    parameters = (model.row_parameters(first, None, number)(rows) for number in range(len(model.responses)))
+    rows = [np.linspace(0, len(one.observed) - 1, _PROBED_ROWS).astype(int) for one in model.responses]
+    first = draws.take(np.array([0]))
+    parameters = (model.row_parameters(first, None, number)(some) for number, some in enumerate(rows))
     return np.concatenate(
-        [np.broadcast_to(p[name], (1, len(rows)))[0] for p in parameters for name in sorted(p)]
+        [np.broadcast_to(p[name], (1, _PROBED_ROWS))[0] for p in parameters for name in sorted(p)]
     )
 
 

@@ -1,0 +1,1 @@
+"""Training the networks of `mlp(...)` terms, before their linear expansion is sampled."""

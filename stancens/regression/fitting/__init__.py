@@ -1,1 +1,0 @@
-"""From a regression's program and rows to a posterior."""

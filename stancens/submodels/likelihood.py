@@ -1,0 +1,94 @@
+"""A submodel's likelihood in Stan: summed by kind of row in the model block, and row by row in `log_lik`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..censoring import EXACT, MISSING, Observed
+from ..codegen.program import Fragment, library
+from ..codegen.rows import KINDS, StanRows, encode
+from ..families import Family
+from .predictor import Predictor
+
+
+def declarations(family: Family, truncated: bool) -> list[Fragment]:
+    """The functions and the outcome's data. These come before the parameters' fragments."""
+    data = """
+        int<lower=1> N;
+        // 0 exact, -1 left-censored, 1 right-censored, 2 missing, 3 in (y, y_upper]
+        array[N] int<lower=-1, upper=3> code;
+        vector[N] y, y_upper;
+        vector<lower=0>[N] weight;"""
+    if truncated:
+        data += """
+        // Each row's truncation window, coded in the same way. The outcome is already cut to it.
+        array[N] int<lower=-1, upper=3> window_code;
+        vector[N] window_y, window_y_upper;"""
+    data += "".join(f"\nreal {name};" for name in family.fixed)
+    data += (
+        "\nint<lower=0, upper=1> with_outputs;  // 0 leaves the generated quantities empty, which is quicker"
+    )
+    return [*family.stan_functions(), library("rows"), Fragment(data=data)]
+
+
+def statements(family: Family, truncated: bool, predictors: Sequence[Predictor]) -> list[Fragment]:
+    """The sums and `log_lik`."""
+    vectors = {predictor.parameter.name: predictor.stan_name for predictor in predictors}
+    linear = family.stan_linear_form if len(predictors) == 1 and not predictors[0].effects else None
+    kinds = [(code, "") for code in KINDS] + [
+        (code, "window_") for code in KINDS if truncated and code != EXACT
+    ]
+    opening = Fragment(
+        transformed_data="// Rows are sorted by their code once, so that each kind is one vectorised call.",
+        model=linear or "\n".join(predictor.stan_vector() for predictor in predictors),
+    )
+    sums = (_sum(family, StanRows(code, prefix, vectors, bool(linear))) for code, prefix in kinds)
+    return [opening, *sums, _log_lik(family, truncated, predictors)]
+
+
+def data(family: Family, truncated: bool, observed: Observed) -> dict[str, Any]:
+    """The values of what `declarations` declares."""
+    window, missing = observed.window, observed.outcome.code == MISSING
+    values: dict[str, Any] = {
+        "N": len(observed),
+        "weight": observed.weights,
+        "with_outputs": 1,
+        **family.fixed,
+    }
+    sets = {"": observed.outcome.within(window.lower, window.upper), "window_": window}
+    for prefix in list(sets)[: 1 + truncated]:
+        values |= {prefix + key: array for key, array in encode(sets[prefix], family.positive).items()}
+        values[f"{prefix}code"] = np.where(missing, MISSING, values[f"{prefix}code"])
+    return values
+
+
+def _sum(family: Family, rows: StanRows) -> Fragment:
+    name, own = rows.name, family.stan_sum(rows)
+    selection = f"rows_with({rows.prefix}code, {rows.code}, weight)"
+    return Fragment(
+        transformed_data=f"""array[size({selection})] int {name} = {selection};
+            vector[size({name})] {name}_weight = weight[{name}];
+            {own.transformed_data}""",
+        model=f"if (size({name}) > 0) {{\n{own.model}\n}}",
+    )
+
+
+def _log_lik(family: Family, truncated: bool, predictors: Sequence[Predictor]) -> Fragment:
+    values = {p.linked_name: f"{p.link.name}({p.name})" for p in family.declared}
+    values |= {p.name: p.name for p in family.declared}
+    for p in (predictor.parameter for predictor in predictors):
+        values |= {p.name: f"{p.link.inverse_name}({p.linked_name}[n])", p.linked_name: f"{p.linked_name}[n]"}
+    row = "\n- ".join(
+        family.stan_log_lik(f"{prefix}code[n]", f"{prefix}y[n]", f"{prefix}y_upper[n]", values)
+        for prefix in ("", "window_")[: 1 + truncated]
+    )
+    vectors = "\n".join(predictor.stan_vector(for_gradients=False) for predictor in predictors)
+    return Fragment(
+        generated_quantities=f"""
+        vector[with_outputs * N] log_lik;  // unweighted, in the data's order and units
+        if (with_outputs) {{
+          {vectors}
+          for (n in 1:N) log_lik[n] = {row};
+        }}"""
+    )
