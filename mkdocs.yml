@@ -37,6 +37,7 @@ nav:
       - checking.md
       - saving.md
       - many-fits.md
+      - stan-program.md
   - Reference:
       - api.md
       - benchmarks.md
