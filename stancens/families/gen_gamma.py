@@ -1,8 +1,7 @@
 """Prentice's generalised gamma error: log(x / a) / q, where x is gamma with shape a = 1 / q^2."""
 
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
@@ -14,11 +13,8 @@ from .elementwise import LOG_HALF, LOG_TINY, filled, log1m_exp, patch, quiet
 from .error import ErrorDistribution, from_smaller_tail
 from .location_scale import LocationScale
 from .normal import LOG_ROOT_TWO_PI
-from .parameters import LOG, MU, Parameter, Scale
+from .parameters import MU, SIGMA_BESIDE_SHAPE, Parameter
 from .quadrature import log_divergent_mass
-
-if TYPE_CHECKING:
-    from ..submodels.scale import OutcomeScale
 
 # Nearer to q = 0 than this, SciPy's incomplete gamma functions lose digits.
 _NEAR_NORMAL = 0.05
@@ -157,17 +153,10 @@ def _log_sf_near_normal(z: Floats, q: Floats) -> Floats:
     return patch(log_sf, (np.abs(q * z) > 1) | np.isinf(z), _log_sf_far, z, q)
 
 
-class _Sigma(Scale):
-    def default_prior(self, scale: "OutcomeScale", coefficients: int) -> priors.Prior:
-        # A far tail shows only the ratio of sigma to q, so sigma may be as large as the whole spread.
-        wider = replace(scale, sigma=scale.spread) if scale.heavily_truncated else scale
-        return super().default_prior(wider, coefficients)
-
-
 _Q = Parameter("q", start=0.5, prior=priors.Normal(0, 2))
 GENGAMMA = LocationScale(
     "gengamma",
-    (MU, _Sigma("sigma", LOG), _Q),
+    (MU, SIGMA_BESIDE_SHAPE, _Q),
     GenGammaError(),
     positive=True,
     aliases="generalizedgamma generalisedgamma ggamma",

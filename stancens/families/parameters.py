@@ -111,11 +111,12 @@ class Scale(Parameter):
     role = "scale"
 
     tail_power: int = 1
+    beside_shape: bool = False  # a far tail cannot tell the two apart, so its own spread is no guide
 
     def default_prior(self, scale: "OutcomeScale", coefficients: int) -> Prior:
         if scale.heavily_truncated:
             nu = self.tail_power * coefficients + 1
-            return HalfStudentT(nu, 2 * scale.sigma / nu**0.5)
+            return HalfStudentT(nu, 2 * (scale.spread if self.beside_shape else scale.sigma) / nu**0.5)
         if scale.mostly_censored:
             # A prior that is flat in sigma, not in its logarithm, overstates it when events are few.
             return LogNormal(float(np.log(scale.sigma / 2)), 1.25)
@@ -130,3 +131,4 @@ class Scale(Parameter):
 
 
 MU, SIGMA = Location("mu"), Scale("sigma", LOG)
+SIGMA_BESIDE_SHAPE = Scale("sigma", LOG, beside_shape=True)

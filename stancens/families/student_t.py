@@ -1,6 +1,6 @@
 """Student's t error."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
@@ -10,7 +10,10 @@ from ..arrays import Floats
 from .elementwise import LOG_HALF, LOG_TINY, log1m_exp, patch, quiet
 from .error import SymmetricDistribution
 from .location_scale import LocationScale
-from .parameters import LOG, MU, SIGMA, Parameter
+from .parameters import LOG, MU, SIGMA_BESIDE_SHAPE, Parameter
+
+if TYPE_CHECKING:
+    from ..submodels.scale import OutcomeScale
 
 
 class StudentTError(SymmetricDistribution):
@@ -78,5 +81,13 @@ def _log_spread(z: Any, nu: Any) -> Floats:
     return patch(spread, np.isinf(spread), lambda z, nu: 2 * np.log(np.abs(z)) - np.log(nu), z, nu)
 
 
-_NU = Parameter("nu", LOG, start=10.0, prior=priors.Gamma(2, 0.1))
-STUDENT_T = LocationScale("student_t", (MU, SIGMA, _NU), StudentTError(), aliases="t student")
+class _DegreesOfFreedom(Parameter):
+    def default_prior(self, scale: "OutcomeScale", coefficients: int) -> priors.Prior:
+        # Where only a far tail is seen, the coefficients' room grows with nu, as it does with sigma.
+        if scale.heavily_truncated or scale.effective_rows < scale.weights.sum() / 2:
+            return priors.HalfStudentT(coefficients + 1, 5.0)
+        return super().default_prior(scale, coefficients)
+
+
+_NU = _DegreesOfFreedom("nu", LOG, start=10.0, prior=priors.Gamma(2, 0.1))
+STUDENT_T = LocationScale("student_t", (MU, SIGMA_BESIDE_SHAPE, _NU), StudentTError(), aliases="t student")
