@@ -1,9 +1,9 @@
 """Fragments of Stan keyed by block, and the one place that assembles them into a program."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -61,10 +61,12 @@ def variables(fragments: Iterable[Fragment]) -> set[str]:
 
 def with_prefix(prefix: str, fragments: Sequence[Fragment]) -> list[Fragment]:
     """The fragments with their variables renamed, so that they can share a program with others like them."""
+    if not prefix:
+        return list(fragments)
     names = re.compile(rf"(//.*)|\b({'|'.join(variables(fragments))})\b(?!\()")
 
     def renamed(code: str) -> str:
-        return names.sub(lambda found: found[1] or prefix + found[2], code) if prefix else code
+        return names.sub(lambda found: found[1] or prefix + found[2], code)
 
     return [replace(part, **{block: renamed(getattr(part, block)) for block in BLOCKS}) for part in fragments]
 
@@ -101,16 +103,14 @@ def assemble_files(
 
 def _called(fragments: Iterable[Fragment], callers: str) -> list[Fragment]:
     """A fragment for each function that `callers` reach, directly or not, in order and with its comments."""
-    definitions = [
-        (_FUNCTION.findall(_COMMENT.sub("", text))[0], Fragment(text, library_file=part.library_file))
-        for part in fragments
-        for text in _definitions(part.functions)
-    ]
+    defined = [(part, *definition) for part in fragments for definition in _definitions(part.functions)]
     reached, new = set[str](), _words(callers)
     while new:
         reached |= new
-        new = {word for name, part in definitions if name in new for word in _words(part.functions)} - reached
-    return [part for name, part in definitions if name in reached]
+        new = {word for _, name, _, words in defined if name in new for word in words} - reached
+    return [
+        Fragment(text, library_file=part.library_file) for part, name, text, _ in defined if name in reached
+    ]
 
 
 def _indent(lines: Iterable[str]) -> str:
@@ -123,15 +123,19 @@ def _indent(lines: Iterable[str]) -> str:
     return "\n".join(indented) + "\n"
 
 
-def _definitions(functions: str) -> Iterator[str]:
-    lines, depth = [], 0
+@lru_cache(256)
+def _definitions(functions: str) -> list[tuple[str, str, set[str]]]:
+    """Each function's name, its text with the comments above it, and the words in its code."""
+    found, lines, depth = [], [], 0
     for line in functions.splitlines():
         lines.append(line)
         code = _COMMENT.sub("", line)
         depth += code.count("{") - code.count("}")
         if "}" in code and not depth:
-            yield "\n".join(lines).strip()
+            text = "\n".join(lines).strip()
+            found.append((_FUNCTION.findall(_COMMENT.sub("", text))[0], text, _words(text)))
             lines = []
+    return found
 
 
 def _words(code: str) -> set[str]:

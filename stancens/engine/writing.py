@@ -9,7 +9,7 @@ from ..codegen.program import Fragment, assemble_files
 from ..errors import EngineError
 from .runner import Values, write_json
 
-_WIDTH = 104
+_WIDTH, _MOST_LINES = 104, 12
 
 
 def write_program(
@@ -23,7 +23,7 @@ def write_program(
     # Lines break between priors, and not within one.
     listed = "Priors, as data.json has them: " + "; ".join(prior.replace(" ", "\0") for prior in priors)
     lines = textwrap.wrap(
-        listed, _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        listed, _WIDTH, subsequent_indent="  ", break_on_hyphens=False, max_lines=_MOST_LINES
     )
     files = assemble_files([*header, *(line.replace("\0", " ") for line in lines)], fragments)
     folder = Path(folder).expanduser()

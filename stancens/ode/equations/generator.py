@@ -30,7 +30,14 @@ class OdeProgram:
         self, system: System, methods: Sequence[str], doses: Sequence[Floats], trusted: bool
     ) -> None:
         self.system, self.methods, self._trusted = system, tuple(methods), trusted
-        self._dosed = bool(system.initial) and any([*map(len, doses), system.switches, system.known_switches])
+        events = [
+            *map(len, doses),
+            system.lag,
+            system.bioavailability,
+            system.switches,
+            system.known_switches,
+        ]
+        self._dosed = bool(system.initial) and any(events)
         solver = [*solver_functions(system, methods, self._dosed), library("ode_solve")]
         solver.append(library("ode_doses" if self._dosed else "ode_smooth"))
         features = {"doses": self._dosed, "groups": any(p.group is not None for p in system.pooled.values())}
