@@ -24,6 +24,17 @@ def recorder(observed: Observed, location: Floats) -> Recorder:
     if outcome.limits_known:
         left, right = (outcome.apply_limits(np.full(len(outcome), end)) for end in (-np.inf, np.inf))
         return lambda truth, rows, rng: _censor(truth, left[rows], right[rows])
+    from_zero = (outcome.code == INTERVAL) & (outcome.lower == 0)
+    if (np.isin(outcome.code, (LEFT, RIGHT)) | from_zero).all():
+        # Current status: each row's one visit is known.
+        visit, floor = (
+            np.where(outcome.code == RIGHT, outcome.lower, outcome.upper),
+            0 if from_zero.any() else -np.inf,
+        )
+        return lambda truth, rows, rng: (
+            np.where(truth > visit[rows], visit[rows], np.where(truth > floor, floor, -np.inf)),
+            np.where(truth > visit[rows], np.inf, visit[rows]),
+        )
     # In single precision, rows with the same predictors are not told apart by rounding.
     location = location.astype(np.float32)
     shares = np.linspace(0, 1, 2 + int(np.sqrt(len(observed)) / 2))[1:-1]

@@ -61,6 +61,15 @@ def test_replicates_are_censored_as_the_data_were(kind):
     assert sc.Censored(lower[0], upper[0]).counts() == pytest.approx(observed.outcome.counts(), abs=150)
 
 
+def test_current_status_replicates_keep_each_rows_visit():
+    data, options = censored_sample("current status", 200, seed=0)
+    observed = sc.Regression(data=data, family="weibull", **options).responses[0].observed
+    rng, visit = np.random.default_rng(1), np.where(np.isinf(data.upper), data.lower, data.upper)
+    truth = rng.weibull(1.5, (5, 200))
+    lower, upper = recorder(observed, data.x.to_numpy())(truth, np.arange(200), rng)
+    assert (np.where(truth > visit, lower, upper) == visit).all()
+
+
 @pytest.mark.parametrize("kind", ["current status", "detection limits"])
 def test_censoring_that_follows_a_predictor_is_no_misfit(kind):
     alarms = 0
