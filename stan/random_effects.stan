@@ -15,7 +15,7 @@ vector independent_effects_jacobian(vector z, vector prior_precision, data vecto
 vector correlated_effects_jacobian(vector z, matrix root, data array[,] vector H, vector h) {
   int Q = rows(root);
   int J = rows(z) %/% max(Q, 1);
-  matrix[Q, Q] P = chol2inv(root);
+  array[Q, Q] real P = precision_of(root);
   array[Q, Q] vector[J] L;
   array[Q] vector[J] u;
   vector[Q * J] effects;
@@ -52,7 +52,7 @@ vector correlated_effects_jacobian(vector z, matrix root, data array[,] vector H
 
 // The first Q effects of each of J groups, laid out as above, are normal with covariance root * root'.
 real correlated_normal_lpdf(vector effects, matrix root, int Q, int J) {
-  matrix[rows(root), rows(root)] P = chol2inv(root);
+  array[rows(root), rows(root)] real P = precision_of(root);
   array[Q] vector[J] u;
   real total = 0;
   for (c in 1:Q) {
@@ -63,4 +63,25 @@ real correlated_normal_lpdf(vector effects, matrix root, int Q, int J) {
     total -= J * log(root[c, c]);
   }
   return total;
+}
+
+// The inverse of root * root'. On matrices this small, loops do as well as chol2inv and compile faster.
+array[,] real precision_of(matrix root) {
+  int Q = rows(root);
+  array[Q, Q] real inverse;  // of root, transposed
+  array[Q, Q] real P;
+  for (c in 1:Q) {
+    for (r in 1:Q) {
+      real rest = r == c;
+      for (k in c:r - 1) {
+        rest -= root[r, k] * inverse[c, k];
+      }
+      inverse[c, r] = rest / root[r, r];
+    }
+    for (r in 1:c) {
+      P[r, c] = dot_product(inverse[r], inverse[c]);
+      P[c, r] = P[r, c];
+    }
+  }
+  return P;
 }
