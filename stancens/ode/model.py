@@ -128,13 +128,8 @@ class OdeModel:
     def _adopt(self, integrator: Integrator, form: str) -> None:
         self.integrator, self._form = integrator, read_form(form)
         self._target, self._hierarchy = integrator.target, integrator.target.hierarchy
-        study = self._hierarchy.study
-        self.predictor_columns = (study.time, *study.unit_level_columns)
-        others = [study.unit, study.group, *(name for one in self._target.responses for name in one.columns)]
-        self.responses = tuple(
-            one.predicted_by(self.predictor_columns, *others) for one in self._target.responses
-        )
-        self.data = self.responses[0].data
+        self.responses = self._target.responses
+        self.data, self.predictor_columns = self.responses[0].data, self.responses[0].predictors
 
     @property
     def unit_column(self) -> str | None:

@@ -63,7 +63,9 @@ class Target:
         priors: PriorChoice,
         lkj: float,
     ) -> "Target":
-        responses = (Response.read(frame, one.family, one.left_side) for one in program.system.observations)
+        read = [Response.read(frame, one.family, one.left_side) for one in program.system.observations]
+        others = [study.unit, study.group, *(name for one in read for name in one.columns)]
+        responses = (one.predicted_by([study.time, *study.unit_level_columns], *others) for one in read)
         hierarchy = Hierarchy(program.system, study, correlated)
         return cls(program, hierarchy, OdePriors(hierarchy, priors, lkj), tuple(responses))
 
@@ -115,26 +117,19 @@ class Target:
     def _pilot_data(self, coordinates: Coordinates) -> dict[str, Any]:
         """The non-centred form is the whitened one after a pilot that has learnt nothing."""
         layout, whitened = self.hierarchy, coordinates.form != "centred"
-        own, grouped, shape = (
-            layout.varying,
-            layout.grouped,
-            (len(layout.study.units), len(layout.parameters)),
-        )
-        H, h = (
-            (coordinates.H, coordinates.h)
-            if coordinates.H.size
-            else (np.zeros((*shape, shape[1])), np.zeros(shape))
-        )
-        pilot = {"unit_H": H, "unit_h": h, "unit_precision": np.moveaxis(H[:, own][:, :, own], 0, -1)}
-        if (
-            groups := layout.study.groups
-        ):  # a group's likelihood is its units', with their effects integrated out
-            gain = np.linalg.solve(
-                H[:, own][:, :, own] + layout.unit_precision(coordinates.centre), H[:, own]
-            ).mT
+        own, grouped, groups = layout.varying, layout.grouped, layout.study.groups
+        H, h = coordinates.H, coordinates.h
+        if not H.size:
+            h = np.zeros((len(layout.study.units), len(layout.parameters)))
+            H = np.zeros((*h.shape, h.shape[1]))
+        block = H[:, own][:, :, own]
+        pilot = {"unit_H": H, "unit_h": h, "unit_precision": np.moveaxis(block, 0, -1)}
+        if groups:  # a group's likelihood is its units', with their effects integrated out
+            gain = np.linalg.solve(block + layout.unit_precision(coordinates.centre), H[:, own]).mT
             H, h = H - gain @ H[:, own], h - (gain @ h[:, own, None])[..., 0]
-            totals = np.moveaxis(H[:, grouped][:, :, grouped], 0, -1) @ np.eye(len(groups))[groups.of_row]
-            pilot |= {"group_H": H, "group_h": h, "group_precision": totals}
+            totals = np.zeros((len(groups), len(grouped), len(grouped)))
+            np.add.at(totals, groups.of_row, H[:, grouped][:, :, grouped])
+            pilot |= {"group_H": H, "group_h": h, "group_precision": np.moveaxis(totals, 0, -1)}
         pilot = {name: values if whitened else np.empty(0) for name, values in pilot.items()}
         return pilot | {"centre": coordinates.centre, "factor": coordinates.factor, "whitened": int(whitened)}
 
