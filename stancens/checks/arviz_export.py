@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..arrays import Floats, Integers
+from ..arrays import Floats, Integers, running_total
 from ..censoring import EXACT, RIGHT, Observed, recorded_value
 from ..engine.posterior import Posterior
 from ..errors import ModelError, StancensWarning, warn
@@ -121,7 +121,7 @@ def _log_likelihood(parts: Sequence[Pointwise], rows: Sequence[Integers], poster
     with np.errstate(invalid="ignore"):
         spread = np.ptp(table, axis=0)
     if not np.isfinite(spread).all():
-        starts = np.cumsum([0, *map(len, observed)])
+        starts = running_total([len(one) for one in observed])
         places = np.concatenate([start + chosen for start, chosen in zip(starts, rows, strict=False)])
         faulty = np.isin(np.arange(starts[-1]), places[~np.isfinite(spread)])
         raise ModelError(f"The log-likelihood is not finite in {describe_observations(observed, faulty)}.")
