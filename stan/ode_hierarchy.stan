@@ -23,24 +23,33 @@ real bounded_log_prior(real eta, data array[] real bounds, data row_vector prior
     + (bounds[1] == 1 ? eta : bounds[1] == 2 ? -eta : bounds[1] == 3 ? eta - 2 * log1p_exp(eta) : 0);
 }
 
-// The priors of the population's parameters, and then of the unpooled ones.
-real log_priors(
-  array[] real population, array[,] real eta, array[] int unpooled, data array[,] real prior_map,
-  data array[,] real bounds, data array[] row_vector prior, data array[] real pair_shape
-) {
-  int n = size(prior_map);
-  array[n] real subject = times_vector(prior_map, population);
+real log_priors(array[] real x, data array[,] real bounds, data array[] row_vector prior) {
   real total = 0;
-  for (i in 1:n) {
-    total += bounded_log_prior(subject[i], bounds[i], prior[i]);
+  for (i in 1:size(x)) {
+    total += bounded_log_prior(x[i], bounds[i], prior[i]);
   }
+  return total;
+}
+
+// The priors of the unpooled parameters, which come after those of the population's.
+real unpooled_log_priors(
+  array[,] real eta, array[] int unpooled, data array[,] real bounds, data array[] row_vector prior
+) {
+  int before = size(prior) - size(unpooled);
+  real total = 0;
   for (i in 1:size(unpooled)) {
     for (u in 1:size(eta)) {
-      total += bounded_log_prior(eta[u, unpooled[i]], bounds[n + i], prior[n + i]);
+      total += bounded_log_prior(eta[u, unpooled[i]], bounds[before + i], prior[before + i]);
     }
   }
-  for (i in 1:size(pair_shape)) {  // LKJ, as independent beta distributions of the partial correlations
-    total -= 2 * pair_shape[i] * log(cosh(population[n + i]));
+  return total;
+}
+
+// LKJ, as independent beta distributions of the partial correlations, which end the population's vector.
+real correlations_log_prior(array[] real population, data array[] real pair_shape) {
+  real total = 0;
+  for (i in 1:size(pair_shape)) {
+    total -= 2 * pair_shape[i] * log(cosh(population[size(population) - size(pair_shape) + i]));
   }
   return total;
 }
@@ -63,14 +72,14 @@ array[] real add_scaled(array[] real a, real scale, array[] real b) {
   return result;
 }
 
-// Each unit's eta before any effects. An unpooled parameter has no coefficients, and takes its guess.
+// Each unit's eta before any effects.
 array[,] real unit_means(
-  array[] real population, data array[,] real covariates, array[] int owner, data array[] real unpooled_guess
+  array[] real population, data array[,] real covariates, array[] int owner, data array[] real offset_eta
 ) {
-  array[size(covariates), size(unpooled_guess)] real means;
+  array[size(covariates), size(offset_eta)] real means;
   for (u in 1:size(covariates)) {
-    for (k in 1:size(unpooled_guess)) {
-      means[u, k] = unpooled_guess[k];
+    for (k in 1:size(offset_eta)) {
+      means[u, k] = offset_eta[k];
     }
     for (c in 1:size(owner)) {
       means[u, owner[c]] += covariates[u, c] * population[c];
@@ -79,15 +88,30 @@ array[,] real unit_means(
   return means;
 }
 
-// The Cholesky factor of the effects' covariance. The first n log sds follow position `before` in the
-// population's vector, and the partial correlations end it. Pairs come in the order of their second member.
-matrix covariance_root(array[] real population, int before, int n, data array[] real fixed_sds, array[,] int pair) {
-  matrix[n + size(fixed_sds), n + size(fixed_sds)] root;
-  for (r in 1:rows(root)) {
-    for (c in 1:rows(root)) {
-      root[r, c] = r != c ? 0 : r <= n ? exp(population[before + r]) : fixed_sds[r - n];
+// The Cholesky factor of independent effects' covariance, whose n log sds follow position `before`.
+matrix diagonal_root(array[] real population, int before, int n, int width) {
+  matrix[width, width] root;
+  for (r in 1:width) {
+    for (c in 1:width) {
+      root[r, c] = r != c || r > n ? 0 : exp(population[before + r]);
     }
   }
+  return root;
+}
+
+// The last parameters are unpooled: they have no estimated sd, and are only rescaled for the sampler.
+matrix with_unpooled(matrix pooled, data array[] real scales) {
+  int n = rows(pooled) - size(scales);
+  matrix[rows(pooled), rows(pooled)] root = pooled;
+  for (i in 1:size(scales)) {
+    root[n + i, n + i] = scales[i];
+  }
+  return root;
+}
+
+// Partial correlations end the population's vector. Pairs come in the order of their second member.
+matrix with_correlations(matrix independent, array[] real population, array[,] int pair) {
+  matrix[rows(independent), rows(independent)] root = independent;
   for (i in 1:size(pair)) {
     real partial = population[size(population) - size(pair) + i];
     int r = pair[i, 1];

@@ -58,6 +58,7 @@ def test_a_reader_sees_the_model_and_little_else(kind, lines, tmp_path):
     assert all(part in text for part in ("code == -1", "log_priors(", "~ Normal(", "parameters {"))
     everything = text + "".join(path.read_text() for path in tmp_path.glob("include/ode_[gs]*"))
     assert not re.search("dose|infus|lag|event|cure|window", everything) and "group" not in text
+    assert not re.search("unpooled|pair|correlations", text)
 
 
 def run_alone(model, folder, optimize, **options):

@@ -1,7 +1,7 @@
 """NUTS: a short warm-up where the posterior's shape is already known, and full adaptation otherwise."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -50,17 +50,8 @@ class Start:
     normality: float = 0.0
 
     @classmethod
-    def joined(cls, parts: Mapping[str, "Start"]) -> "Start":
-        """For independent parts of one program, by their names' prefixes. The most careful decides."""
-        starts = parts.values()
-        inits = [
-            {
-                prefix + name: value
-                for prefix, own in zip(parts, chain, strict=True)
-                for name, value in own.items()
-            }
-            for chain in zip(*(start.inits for start in starts), strict=True)
-        ]
+    def joined(cls, starts: Sequence["Start"], inits: Sequence[Values]) -> "Start":
+        """For independent parts of one program, with their `inits` together. The most careful decides."""
         metrics = [start.inv_metric for start in starts]
         variances = np.concatenate([metric.diagonal() if metric.ndim == 2 else metric for metric in metrics])
         warmups = [start.short_warmup for start in starts]

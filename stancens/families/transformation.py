@@ -126,7 +126,7 @@ class Transformation(Family):
 
     def _log_pdf(self, y: Floats, *values: Floats) -> Floats:
         log_pdf = self.error.log_pdf(self._z(y, *values), *self._shape(values)) + self._log_slope(y, *values)
-        return patch(log_pdf, np.isinf(self.linear(y)), lambda: -np.inf)
+        return patch(log_pdf, np.isinf(y) | (self.positive & (y <= 0)), lambda: -np.inf)
 
     def _patch_log_mass(
         self, result: Floats, where: Any, lower: Floats, upper: Floats, values: tuple[Floats, ...]

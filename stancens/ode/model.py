@@ -157,7 +157,7 @@ class OdeModel:
         choice = self.integrator.choice
         solver = choice.filled(choice.methods[0], 1e-8, 1e-10)
         data = self._target.data(self._target.around(self._hierarchy.guess()), solver) | keep_flags("log_lik")
-        declared = variables(self._target.program.fragments)
+        declared = variables(readable.fragments(self._target))
         return {name: value for name, value in data.items() if name in declared}
 
     def write_stan(self, folder: str | os.PathLike[str]) -> Path:

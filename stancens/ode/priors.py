@@ -130,6 +130,7 @@ class OdePriors:
 
     def stan_data(self) -> dict[str, Any]:
         return {
+            "n_priors": len(self._priors),
             "prior_map": np.pad(self._map, [(0, 0), (0, len(self._pair_shapes))]),
             "prior": np.array([bounded.stan_row for bounded in self._priors], dtype=float),
             "prior_bounds": np.array([bounded.bounds.stan_row for bounded in self._priors], dtype=float),

@@ -1,6 +1,7 @@
 """What the program gains when it is for a reader: a header that states the model, and outputs by name.
 
-The program that is compiled lacks both, so that it can serve models whose parameters vary in other ways.
+The program that is compiled lacks both, and has code for correlated and unpooled parameters even if there
+are none, so that it can serve models whose parameters vary in other ways.
 """
 
 from ..codegen.program import Fragment, variables
@@ -21,7 +22,7 @@ def header(target: Target) -> list[str]:
 
 def fragments(target: Target) -> list[Fragment]:
     outputs = "\n".join(f"real {name} = {value};" for name, value in _outputs(target).values())
-    return [*target.program.fragments, Fragment(generated_quantities=outputs)]
+    return [*_own_fragments(target), Fragment(generated_quantities=outputs)]
 
 
 def priors(target: Target) -> list[str]:
@@ -32,6 +33,10 @@ def priors(target: Target) -> list[str]:
             lines[i].replace(name, in_stan, 1) if name not in target.hierarchy.parameter_names else lines[i]
         )
     return lines
+
+
+def _own_fragments(target: Target) -> list[Fragment]:
+    return target.program.fragments(bool(target.hierarchy.pairs), bool(target.hierarchy.unpooled))
 
 
 def _outputs(target: Target) -> dict[str, tuple[str, str]]:
@@ -49,7 +54,7 @@ def _outputs(target: Target) -> dict[str, tuple[str, str]]:
         rows = f"unit_root[{c + 1}]", f"unit_root[{r + 1}]"
         value = f"dot_product({', '.join(rows)}) / (norm2({rows[0]}) * norm2({rows[1]}))"
         outputs.append((f"cor_{names[h.random[c]]}_{names[h.random[r]]}", value))
-    taken, named = variables(target.program.fragments), {}
+    taken, named = variables(_own_fragments(target)), {}
     for reported, (name, value) in zip(h.population_names, outputs, strict=True):
         while name in taken:
             name += "_value"

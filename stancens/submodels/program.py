@@ -147,6 +147,6 @@ class _JointFitter(NamedTuple):
             return Draws.joined(dict(zip(program.submodels, each, strict=True)))
 
         data = program.in_stan(part.data | {"with_outputs": 0} for part in parts)
-        return StanRun(
-            program.code, data, Start.joined({k: part.start for k, part in by_prefix.items()}), to_draws
-        )
+        starts = [part.start for part in parts]
+        inits = [program.in_stan(chain) for chain in zip(*(start.inits for start in starts), strict=True)]
+        return StanRun(program.code, data, Start.joined(starts, inits), to_draws)

@@ -1,5 +1,7 @@
 """What must not change an ODE model's answers: names, dtypes, other rows, and how much is censored."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -159,3 +161,8 @@ def test_a_default_prior_that_overrules_the_data_is_a_problem(guess, message):
     else:
         fit = model.fit("map", **QUIET)
         assert fit.diagnostics.ok and fit.summary().loc["k2", "mean"] == pytest.approx(-400, abs=100)
+
+
+def test_a_model_keeps_no_column_that_it_does_not_use():
+    model = decay(rows([1, 2], y=1.0, surname="Quisenberry"))
+    assert b"Quisenberry" not in pickle.dumps(model)

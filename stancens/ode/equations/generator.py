@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from ...arrays import Floats
 from ...codegen.program import BLOCKS, Fragment, assemble, library
 from ...engine.options import FitOptions
@@ -49,15 +51,19 @@ class OdeProgram:
             blocks.HIERARCHY,
             blocks.rows(system),
         ]
-        self.fragments = [_with_features(fragment, features) for fragment in fragments]
-        self.code = assemble([TITLE], self.fragments)
+        self._marked, self._features = fragments, features
+        # One compile serves a system whichever of its parameters are correlated or unpooled.
+        self.code = assemble([TITLE], self.fragments(pairs=True, unpooled=True))
         system.check_free(_FUNCTION_NAME.findall(self.code))
 
     def suited_to(self, doses: Sequence[Floats]) -> "OdeProgram":
         """Itself; or, if a model that was fitted with no doses is given some, a program that takes them."""
-        if self._dosed or not any(map(len, doses)):
-            return self
-        return OdeProgram(self.system, self.methods, doses, self._trusted)
+        return self if self._dosed or not any(map(len, doses)) else self._with_doses
+
+    def fragments(self, pairs: bool, unpooled: bool) -> list[Fragment]:
+        """With code for correlated effects and for unpooled parameters only if it is asked for."""
+        features = self._features | {"pairs": pairs, "unpooled": unpooled}
+        return [_with_features(fragment, features) for fragment in self._marked]
 
     def check(self) -> None:
         """Raise stanc's objection, if it has one, against the user's own line."""
@@ -80,6 +86,10 @@ class OdeProgram:
         self.check()
         with open_runner(self.code, data, options, optimize=OPTIMIZE) as runner:
             yield runner
+
+    @cached_property
+    def _with_doses(self) -> "OdeProgram":
+        return OdeProgram(self.system, self.methods, [np.ones(1)], self._trusted)
 
     @cached_property
     def _objection(self) -> str | None:
@@ -106,6 +116,8 @@ def _with_features(fragment: Fragment, features: Mapping[str, bool]) -> Fragment
     """Without the lines that are marked for a feature which the model lacks, and without the marks."""
 
     def kept(code: str) -> str:
-        return re.sub(r"(.*)  // (doses|groups)(\n|$)", lambda m: (m[1] + m[3]) * features[m[2]], code)
+        return re.sub(
+            r"(.*)  // (doses|groups|pairs|unpooled)(\n|$)", lambda m: (m[1] + m[3]) * features[m[2]], code
+        )
 
     return replace(fragment, **{block: kept(getattr(fragment, block)) for block in ("functions", *BLOCKS)})
