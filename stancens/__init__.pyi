@@ -8,6 +8,7 @@ from .censoring import nondetect as nondetect
 from .censoring import reported as reported
 from .censoring import survival as survival
 from .checks.comparison import compare as compare
+from .checks.curve_table import nonparametric as nonparametric
 from .engine.options import FitOptions as FitOptions
 from .engine.posterior import Diagnostics as Diagnostics
 from .errors import ConvergenceWarning as ConvergenceWarning
@@ -19,10 +20,14 @@ from .errors import StancensError as StancensError
 from .errors import StancensWarning as StancensWarning
 from .estimators.buckley_james import buckley_james as buckley_james
 from .estimators.quantile.family import Quantile as Quantile
+from .families import Cox as Cox
+from .families import Piecewise as Piecewise
+from .families import RoystonParmar as RoystonParmar
 from .families import StudentT as StudentT
 from .families import family as family
 from .fit import Fit as Fit
 from .load import load as load
+from .multistate.model import MultiState as MultiState
 from .ode import Constant as Constant
 from .ode import Individual as Individual
 from .ode import Observation as Observation
@@ -31,7 +36,12 @@ from .ode import Random as Random
 from .ode import Shared as Shared
 from .ode import State as State
 from .regression.model import Regression as Regression
+from .results.answers.extensions import LifeTable as LifeTable
 from .results.answers.prediction import Prediction as Prediction
+from .results.answers.states import StatePrediction as StatePrediction
 from .studies.calibration import calibrate as calibrate
+from .studies.several_fits import average as average
+from .studies.several_fits import plot_fits as plot_fits
+from .studies.several_fits import table as table
 from .studies.subsets import fit_each as fit_each
 from .version import __version__ as __version__

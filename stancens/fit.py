@@ -4,7 +4,7 @@ Methods import what they need when they are called, so that fitting does not wai
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from .engine.posterior import Posterior
 from .errors import ConvergenceWarning, true_or_false, warn
 from .results.answers.contrasts import contrast
 from .results.answers.estimates import Answer, Report
+from .results.answers.extensions import LifeTable, extended
 from .results.answers.marginal_effects import effects
 from .results.answers.prediction import Estimand, Prediction
 from .results.answers.predictive import Predictive
@@ -29,6 +30,7 @@ from .results.summary import draws_table, summarise
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from .checks.score import Score
@@ -92,6 +94,8 @@ class Fit:
         *,
         groups: str = "known",
         outcome: str | int | None = None,
+        life_table: LifeTable | None = None,
+        path: bool = False,
         prob: float = 0.95,
         draws: bool = False,
     ) -> Prediction:
@@ -104,10 +108,14 @@ class Fit:
             groups: For group effects and ODE units: `"known"` uses the fitted ones, `"new"` draws one for
                 each unseen label, and `"population"` sets them to zero.
             outcome: The outcome's name or position, if the model has several.
+            life_table: A population's hazard to add to the model's, by attained age.
+            path: Under `id=`, answer for each subject, whose predictors are those of each of its rows from
+                that row's start. Otherwise each row's predictors are taken to hold from time 0.
             prob: The mass of the intervals.
             draws: Answer with a DataArray of draws instead of a table.
         """
         predictive = Predictive.of(self.model, self._draws, data, outcome, groups)
+        predictive = extended(predictive, life_table, true_or_false(path, "path"))
         return Prediction(
             predictive, true_or_false(average, "average"), by, Report(prob, draws), self.options.seed
         )
@@ -129,6 +137,7 @@ class Fit:
             draws: Return a DataArray. Each draw is one completed data set, for multiple imputation.
         """
         predictive = Predictive.of(self.model, self._draws, None, outcome)
+        predictive.response.observed.require_all_causes("Imputation")
         return impute(predictive, self.options.seed if seed is None else seed, Report(prob, draws))
 
     def effects(
@@ -136,6 +145,8 @@ class Fit:
         columns: str | Sequence[str] | None = None,
         data: Any = None,
         *,
+        by: Any = None,
+        t: Any = None,
         left: Any = None,
         right: Any = None,
         groups: str = "known",
@@ -153,6 +164,9 @@ class Fit:
         Args:
             columns: The predictors. By default all but the labels of groups.
             data: The rows to average over. By default the fitted ones.
+            by: Average within each value of this, as in `predict`. It adds index levels at the front.
+            t: Give hazard ratios at these times instead, with the index level `t`. By default, a `tve` term
+                has them at the quartiles of the event times.
             left: The lower limit of measurement, if not the formula's.
             right: The upper limit, likewise.
             groups: As in `predict`.
@@ -161,7 +175,7 @@ class Fit:
             draws: Return a DataArray of draws.
         """
         predictive = Predictive.of(self.model, self._draws, data, outcome, groups)
-        return effects(predictive, columns, left, right, Report(prob, draws))
+        return effects(predictive, columns, (left, right), by, t, Report(prob, draws))
 
     def contrast(
         self,
@@ -175,6 +189,7 @@ class Fit:
         by: Any = None,
         groups: str = "known",
         outcome: str | int | None = None,
+        life_table: LifeTable | None = None,
         prob: float = 0.95,
         draws: bool = False,
         **arguments: Any,
@@ -191,29 +206,45 @@ class Fit:
             by: As in `predict`.
             groups: As in `predict`.
             outcome: As in `predict`.
+            life_table: As in `predict`.
             prob: The mass of the intervals.
             draws: Return a DataArray of draws.
             **arguments: The quantity's own, such as `t=24`.
         """
-        predictive = Predictive.of(self.model, self._draws, data, outcome, groups)
-        estimand = Estimand.read(predictive, quantity, **arguments)
+        predictive, estimand = self._question(data, outcome, groups, life_table, quantity, arguments)
         ratio = true_or_false(ratio, "ratio")
         return contrast(predictive, column, (reference, value), estimand, by, ratio, Report(prob, draws))
 
     def plot_survival(
-        self, by: Any = None, *, log: bool | None = None, outcome: str | int | None = None, prob: float = 0.95
+        self,
+        by: Any = None,
+        *,
+        until: float | None = None,
+        given: float | None = None,
+        at_risk: bool | None = None,
+        life_table: LifeTable | None = None,
+        log: bool | None = None,
+        outcome: str | int | None = None,
+        prob: float = 0.95,
+        ax: "Axes | None" = None,
     ) -> "Figure":
         """The Kaplan-Meier or Turnbull estimate, under the curve that the model expects it to show.
 
         Args:
             by: A curve for each value of this: a column's name, a list of them, or a Series.
+            until: Where the axis ends. If that is past the data, the curve is that of `predict(by=by)`.
+            given: A later start: the curves are for those who have survived to this time.
+            at_risk: Print the numbers at risk under the axis. By default, for times to an event.
+            life_table: As in `predict`.
             log: A logarithmic axis. By default, if positive values are very skewed.
             outcome: As in `predict`.
             prob: The mass of the bands.
+            ax: Matplotlib axes to draw on, in place of a new figure.
         """
         from .plots.survival import plot_survival
 
-        return plot_survival(Predictive.of(self.model, self._draws, None, outcome), by, log, prob)
+        predictive = extended(Predictive.of(self.model, self._draws, None, outcome), life_table)
+        return plot_survival(predictive, by, (given, until), at_risk, log, prob, ax)
 
     def plot_effect(
         self,
@@ -224,6 +255,7 @@ class Fit:
         log: bool | None = None,
         outcome: str | int | None = None,
         prob: float = 0.95,
+        ax: "Axes | None" = None,
         **arguments: Any,
     ) -> "Figure":
         """A prediction along one predictor, over the data, with the others at typical values.
@@ -235,12 +267,13 @@ class Fit:
             log: A logarithmic outcome axis. By default, for positive families.
             outcome: As in `predict`.
             prob: The mass of the bands.
+            ax: Matplotlib axes to draw on.
             **arguments: The quantity's own, such as `t=24`.
         """
         from .plots.effect import plot_effect
 
         predictive = Predictive.of(self.model, self._draws, None, outcome, "population")
-        return plot_effect(predictive, column, by, quantity, arguments, log, prob)
+        return plot_effect(predictive, column, by, quantity, arguments, log, prob, ax)
 
     def plot_coefficients(self, names: str | Sequence[str] | None = None, *, prob: float = 0.95) -> "Figure":
         """Posterior medians with intervals. Coefficients share an axis, and other parameters have their own.
@@ -299,6 +332,7 @@ class Fit:
         """Leave-one-out cross-validation by importance sampling (PSIS), as ArviZ's `ELPDData`.
 
         A warning names any rows whose Pareto k is too high. Of a weighted row, one copy is left out.
+        Under `id=`, and in a multi-state model, it is subjects that are left out.
         A model with `mlp(...)` is always refitted, in 10 folds, because its networks have seen every row.
 
         Args:
@@ -348,7 +382,7 @@ class Fit:
         """Compare the data's distribution with that of replicates, censored as the data were.
 
         Where every row's limits are known, the recorded values are compared. Otherwise Kaplan-Meier's or
-        Turnbull's curves are.
+        Turnbull's curves are; or, for a multi-state model, Aalen-Johansen's.
 
         Args:
             by: A column, or a label for each row, to check each level apart. A number with many values
@@ -393,6 +427,18 @@ class Fit:
 
     def _repr_html_(self) -> str:
         return as_html(self.model, self._draws, self.diagnostics)
+
+    def _question(
+        self,
+        data: Any,
+        outcome: str | int | None,
+        groups: str,
+        life_table: LifeTable | None,
+        quantity: str,
+        arguments: Mapping[str, Any],
+    ) -> tuple[Predictive, Estimand]:
+        predictive = extended(Predictive.of(self.model, self._draws, data, outcome, groups), life_table)
+        return predictive, Estimand.read(predictive, quantity, **arguments)
 
     @property
     def _posterior(self) -> Posterior:

@@ -16,7 +16,7 @@ from .results.model import Model
 from .results.saving import contents, fit_file
 
 # The only classes that a file may name.
-_MODULES = {"Regression": ".regression.model", "OdeModel": ".ode.model"}
+_MODULES = {"MultiState": ".multistate.model", "Regression": ".regression.model", "OdeModel": ".ode.model"}
 _FORMAT_1_VARIANTS = 24
 
 

@@ -1,16 +1,17 @@
-"""Scores of point predictions against a censored outcome."""
+"""Scores of predictions against a censored outcome."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .arrays import Floats, Integers, running_total
-from .censoring import EXACT, MISSING, Censored, check_weights, numbers, refuse_rows
+from .arrays import Floats, Integers, Mask, running_total
+from .censoring import EXACT, MISSING, RIGHT, Censored, check_weights, numbers, refuse_rows
 from .errors import DataError
 
-__all__ = ["censoring_rate", "concordance_index", "observed_mae"]
+__all__ = ["auc", "brier_score", "censoring_rate", "concordance_index", "observed_mae", "uno_concordance"]
 
 
 def concordance_index(prediction: ArrayLike, outcome: Censored, *, weights: ArrayLike | None = None) -> float:
@@ -64,6 +65,87 @@ def censoring_rate(outcome: Censored, *, weights: ArrayLike | None = None) -> fl
     """
     counts = _weights(weights, outcome) * (outcome.code != MISSING)
     return _ratio(counts[outcome.code != EXACT].sum(), counts.sum())
+
+
+def brier_score(
+    survival: ArrayLike, outcome: Censored, t: float, *, weights: ArrayLike | None = None
+) -> float:
+    """The mean squared error of predicted chances of surviving past `t` (Graf and others 1999).
+
+    Each row whose state at `t` is known is weighted by the inverse of the chance of that, from Kaplan-Meier's
+    estimate of the censoring. So censoring must not depend on the predictors.
+
+    Args:
+        survival: Each row's predicted P(T > t).
+        outcome: Exact and right-censored times.
+        t: The horizon, which some row must outlive.
+        weights: Frequency weights.
+    """
+    at = _AtHorizon(survival, outcome, t, weights)
+    errors = at.inverse_chances * np.where(at.cases, at.survival**2, at.controls * (1 - at.survival) ** 2)
+    return _ratio(at.counts @ errors, at.counts.sum())
+
+
+def auc(survival: ArrayLike, outcome: Censored, t: float, *, weights: ArrayLike | None = None) -> float:
+    """The chance that a row with an event by `t` has a lower predicted survival than one that outlives `t`.
+
+    This is the cumulative/dynamic AUC (Uno and others 2007). The arguments are those of `brier_score`.
+    """
+    at = _AtHorizon(survival, outcome, t, weights)
+    return at.share_in_order(np.flatnonzero(at.controls), np.full(at.cases.sum(), at.controls.sum()), 1)
+
+
+def uno_concordance(
+    survival: ArrayLike, outcome: Censored, t: float, *, weights: ArrayLike | None = None
+) -> float:
+    """The concordance of pairs whose first event is by `t`, weighted so that censoring does not move it.
+
+    See Uno and others (2011). The arguments are those of `brier_score`.
+    """
+    at = _AtHorizon(survival, outcome, t, weights)
+    keys = np.where(outcome.code == EXACT, at.times, np.nextafter(at.times, np.inf))
+    order = np.argsort(-keys)
+    return at.share_in_order(order, np.searchsorted(-keys[order], -at.times[at.cases]), 2)
+
+
+class _AtHorizon:
+    """The rows that have had their event by t, those that outlive it, and the chance of knowing that."""
+
+    survival: Floats
+    cases: Mask
+    controls: Mask
+    inverse_chances: Floats
+
+    def __init__(self, survival: ArrayLike, outcome: Censored, t: float, weights: ArrayLike | None) -> None:
+        self.counts = _weights(weights, outcome) * (outcome.code != MISSING)
+        values, index = _one_per_row(survival, "survival", outcome)
+        known, self.times = outcome.code != MISSING, outcome.lower
+        problem, remedy = (
+            "The predicted survival is missing or not a probability",
+            "Give P(T > t), from 0 to 1.",
+        )
+        refuse_rows(index, known & ~((values >= 0) & (values <= 1)), problem, remedy)
+        problem, remedy = "The outcome is left- or interval-censored", "Use log_score or concordance_index."
+        refuse_rows(index, known & ~np.isin(outcome.code, (EXACT, RIGHT)), problem, remedy)
+        if isinstance(t, bool) or not isinstance(t, Real) or not (self.counts * (self.times > t)).any():
+            raise DataError(
+                f"t must be one time before the end of follow-up, {self.times.max():g}, not {t!r}."
+            )
+        self.survival = np.where(known, values, 0)
+        self.cases, self.controls = (outcome.code == EXACT) & (self.times <= t), self.times > t
+        moments, position = np.unique(self.times, return_inverse=True)
+        censored, leaving = (np.bincount(position, self.counts * k) for k in (outcome.code == RIGHT, 1))
+        # Events leave first, so a row censored at the time of one was still being followed.
+        followed = censored + leaving.sum() - leaving.cumsum()
+        kept = np.append(1, np.cumprod(1 - censored / np.where(followed > 0, followed, 1)))
+        self.inverse_chances = 1 / kept[np.minimum(position, moments.searchsorted(t, side="right"))]
+
+    def share_in_order(self, later: Integers, lengths: Integers, power: int) -> float:
+        """Each case is paired with so many of the rows `later`."""
+        ranks = np.unique(-self.survival, return_inverse=True)[1]
+        above = _weight_ranked_below(ranks[later], self.counts[later], lengths, ranks[self.cases])
+        weights = (self.counts * self.inverse_chances**power)[self.cases]
+        return _ratio(weights @ above, weights @ running_total(self.counts[later])[lengths])
 
 
 def _weight_ranked_below(ranks: Integers, weights: Floats, lengths: Integers, queries: Integers) -> Floats:

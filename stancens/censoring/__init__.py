@@ -17,6 +17,8 @@ from .left_side import LeftSide
 from .observed import Observed, describe_truncation, read_observed
 from .outcome import EXACT, INTERVAL, LEFT, MISSING, RIGHT, Censored, recorded_value
 from .recording import Censoring
+from .states import States, StateSide
+from .subjects import Subjects
 from .syntax import check_depth, check_length, too_deep
 from .weights import check_weights
 
@@ -30,6 +32,9 @@ __all__ = [
     "Censoring",
     "LeftSide",
     "Observed",
+    "StateSide",
+    "States",
+    "Subjects",
     "as_cells",
     "as_frame",
     "canonical",

@@ -88,7 +88,9 @@ def flags(values: Any, name: str, meaning: str) -> Floats:
             unread,
             f"{name!r} must be 0, 1, False or True, but has {describe_values(series[unread])}",
             f"Its values are {describe_values(series.dropna())}: say which one means {meaning} "
-            f"with a comparison, such as {name} == {example!r}.",
+            f"with a comparison, such as {name} == {example!r}."
+            + " For competing events, use sc.MultiState."
+            * (meaning == "an event" and series.nunique() > 2),
         )
     return floats
 

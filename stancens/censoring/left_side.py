@@ -64,6 +64,13 @@ class LeftSide:
         names = (name for node in self.arguments.values() for name in syntax.columns_in(node))
         return tuple(dict.fromkeys(names))
 
+    def other_events(self, frame: pd.DataFrame) -> str | None:
+        """The column of a status such as `cause == "death"`, if it holds other kinds of event too."""
+        match self.arguments.get("event"):
+            case ast.Compare(left=ast.Name(id=name), ops=[ast.Eq()]) if frame[name].nunique() > 2:
+                return name
+        return None
+
     def evaluate(self, frame: pd.DataFrame) -> Censored:
         """The outcome of each row."""
         values = {key: expressions.evaluate(node, frame) for key, node in self.arguments.items()}
@@ -99,6 +106,11 @@ class LeftSide:
 
 def _bind(call: ast.Call) -> dict[str, ast.expr]:
     name = syntax.function_name(call)
+    if name in ("competing", "transition"):
+        raise ModelError(
+            f"{name}(...) has several kinds of event, each with its own hazard. Fit it with sc.MultiState, "
+            "whose incidence(t) is the risk of each."
+        )
     if name not in FORMS:
         listed = (
             f"Use one of {', '.join(FORMS)}, or a column, which {', '.join(syntax.FUNCTIONS)} can transform."
@@ -107,8 +119,15 @@ def _bind(call: ast.Call) -> dict[str, ast.expr]:
         is_form = name == "Surv" or difflib.get_close_matches(name.lower(), FORMS, cutoff=0.8)
         hint = suggest("survival" if name == "Surv" else name, FORMS) if is_form else listed
         raise ModelError(f"{name!r} is not a way of recording an outcome. {hint}")
-    signature = inspect.signature(FORMS[name])
-    keywords = {str(keyword.arg): keyword.value for keyword in call.keywords}
+    return bind(call, inspect.signature(FORMS[name]))
+
+
+def bind(call: ast.Call, signature: inspect.Signature) -> dict[str, ast.expr]:
+    """The call's arguments by name, without any that are written out as their defaults."""
+    name, keywords = (
+        syntax.function_name(call),
+        {str(keyword.arg): keyword.value for keyword in call.keywords},
+    )
     try:
         if len(keywords) < len(call.keywords):
             raise TypeError("an argument is repeated")

@@ -1,7 +1,7 @@
 """`Observed`: an outcome with its truncation windows, weights and row labels, checked against each other."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from .coercion import per_row
 from .frames import describe_rows, refuse_rows
 from .left_side import LeftSide
 from .outcome import EXACT, LEFT, MISSING, RIGHT, Censored, recorded_value
+from .subjects import Subjects
 from .weights import read_weights
 
 
@@ -27,6 +28,9 @@ class Observed:
         weights: How many times each row counts.
         index: The user's row labels.
         sampled: Whether the weights are sampling weights, under which a row is still one observation.
+        subjects: Which rows are one subject's, if `id=` says.
+        background: For relative survival, the population's hazard on exact rows, and 0 on the others.
+        moves: The kinds of event, if the likelihood tells several apart.
     """
 
     name: str
@@ -35,11 +39,32 @@ class Observed:
     weights: Floats
     index: pd.Index
     sampled: bool = False
+    subjects: Subjects | None = None
+    background: Floats | None = None
+    moves: tuple[str, ...] = ()
 
     @property
     def counted(self) -> Mask:
         """The rows that the likelihood counts: not missing, and with some weight."""
         return (self.outcome.code != MISSING) & (self.weights > 0)
+
+    @property
+    def is_follow_up(self) -> bool:
+        """Whether each row is at risk from its entry to a known time, as counting processes need."""
+        kinds = np.isin(self.outcome.code[self.counted], (EXACT, RIGHT)).all()
+        return bool(kinds and np.isposinf(self.window.upper).all())
+
+    @property
+    def continued(self) -> Mask:
+        """The rows that end only because their subject's next row starts."""
+        if self.subjects is None:
+            return np.zeros(len(self), bool)
+        following = self.subjects.following
+        return (
+            (following >= 0)
+            & np.isclose(self.window.lower[following], self.outcome.lower, 1e-9, 0)
+            & (self.outcome.code == RIGHT)
+        )
 
     @property
     def fingerprint(self) -> int:
@@ -55,6 +80,14 @@ class Observed:
     def require_unsampled(self, what: str, remedy: str) -> None:
         if self.sampled:
             raise ModelError(f"{what} does not hold under sampling weights. {remedy}")
+
+    def require_all_causes(self, what: str) -> None:
+        if self.background is not None:
+            raise ModelError(
+                f"{what} needs deaths from all causes, but under background= the model describes only the "
+                "excess, and the column gives the population's hazard at one time alone. Use loo(), "
+                "residuals() and plot_hazard()."
+            )
 
     def require_rows(self) -> None:
         """Only a fit needs them: a model with an empty outcome can still simulate."""
@@ -77,6 +110,9 @@ class Observed:
             self.weights[rows],
             self.index[rows],
             self.sampled,
+            None if self.subjects is None else self.subjects[rows],
+            None if self.background is None else self.background[rows],
+            self.moves,
         )
 
 
@@ -88,6 +124,8 @@ def read_observed(
     truncation: tuple[Any, Any] | None = None,
     weights: str | None = None,
     weight_kind: str | None = None,
+    id: str | None = None,
+    background: str | None = None,
 ) -> Observed:
     """Read and check everything about the outcome.
 
@@ -98,6 +136,8 @@ def read_observed(
         truncation: The lower and upper end of the window, each a column's name, a number or None.
         weights: The name of a column of weights.
         weight_kind: `"frequency"` or `"sampling"`. With neither, they must be whole, and are frequencies.
+        id: The name of a column that says which rows are one subject's.
+        background: The name of a column of the population's hazard.
 
     Raises:
         DataError: If a row is impossible under the family or its window, or a weight is unusable.
@@ -109,7 +149,52 @@ def read_observed(
         _check_positive(observed, is_time=left_side.form == "survival")
     if truncation is not None:
         _check_inside_window(observed, f"truncation={describe_truncation(truncation)}")
+    if id is not None:
+        observed = replace(observed, subjects=_read_subjects(observed, frame, id, weights))
+    if background is not None:
+        observed = replace(observed, background=_read_background(observed, frame, background))
     return observed
+
+
+def _read_subjects(observed: Observed, frame: pd.DataFrame, name: str, weights: str | None) -> Subjects:
+    if np.isfinite(observed.window.upper).any():
+        raise ModelError("id= is for follow-up with delayed entry, so truncation= cannot have an upper end.")
+    subjects = Subjects.read(frame, name, observed.window.lower)
+    subjects.refuse_overlaps(observed.outcome, frame.index)
+    refuse_rows(
+        frame.index,
+        subjects.changes(observed.weights) & (not observed.sampled),
+        f"The weight {weights!r} changes within one {name!r}",
+        "A frequency counts whole subjects. For weights that change in time, pass weight_kind='sampling'.",
+    )
+    return subjects
+
+
+def _read_background(observed: Observed, frame: pd.DataFrame, name: str) -> Floats:
+    if not isinstance(name, str):
+        raise ModelError(f"background= must be the name of a column, not {type(name).__name__}.")
+    rates, code = per_row(frame, name, "background"), observed.outcome.code
+    refuse_rows(
+        frame.index,
+        (rates < 0) | (~np.isfinite(rates) & (code == EXACT)),
+        f"The background rate {name!r} is negative, infinite or missing",
+        "Give the population's hazard at each row's time, in events per unit of that time.",
+    )
+    refuse_rows(
+        frame.index,
+        ~np.isin(code, (EXACT, RIGHT, MISSING)) | np.isfinite(observed.window.upper),
+        f"{observed.name!r} is left- or interval-censored, or truncated above,",
+        "background= gives the population's hazard at one time, so it needs exact or right-censored times.",
+    )
+    rates = np.where(code == EXACT, rates, 0.0)
+    events = observed.weights * (code == EXACT)
+    followed = np.where(observed.counted, observed.outcome.lower - np.maximum(observed.window.lower, 0), 0)
+    if events.any() and (ratio := events @ rates * (observed.weights @ followed) / events.sum() ** 2) > 10:
+        raise DataError(
+            f"The background rate {name!r} is on average {ratio:,.0f} times the rate of all events in the "
+            f"data. Give it in events per unit of {observed.name!r}: per day, say, if that is in days."
+        )
+    return rates
 
 
 def _read_window(frame: pd.DataFrame, truncation: tuple[Any, Any] | None) -> Censored:

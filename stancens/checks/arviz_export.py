@@ -22,8 +22,9 @@ from ..results.labelled import (
     sample_coords,
     variable_name,
 )
-from ..results.log_lik import Pointwise, describe_observations, likelihoods, log_lik_table
+from ..results.log_lik import Pointwise, describe_observations, log_lik_table
 from ..results.model import Model
+from ..results.subjects import BySubject, scored
 from .recorders import observed_values, recorder
 
 _MOST_EXTRA_COPIES = 20_000
@@ -42,7 +43,7 @@ def to_arviz(
             "source= says where the log-likelihood comes from, which pointwise=False leaves out."
         )
     if pointwise:
-        parts = likelihoods(model, draws, source=source)
+        parts = scored(model, draws, source=source)
         if latent and not all(map(_suits_kaplan_meier, parts)):
             raise ModelError(
                 "latent=True is for ArviZ's plot_ppc_censored, which is right only for right-censored rows "
@@ -58,10 +59,13 @@ def to_arviz(
             )
             if posterior.diagnostics.method not in ("map", "prior"):
                 groups["log_likelihood"] = _log_likelihood(parts, rows, posterior)
-            replicates = _replicates(parts, rows, seed, latent, posterior)
-            groups[f"{draws_group_name(posterior.diagnostics)}_predictive"] = replicates.assign_coords(
-                sample_coords(draws)
-            )
+            if isinstance(parts[0], BySubject) or parts[0].observed.background is not None:
+                attrs["left_out"] = "Replicates are left out: they would not be comparable with the data."
+            else:
+                replicates = _replicates(parts, rows, seed, latent, posterior).assign_coords(
+                    sample_coords(draws)
+                )
+                groups[f"{draws_group_name(posterior.diagnostics)}_predictive"] = replicates
         except ModelError as error:
             attrs["left_out"] = f"The log-likelihood and replicates are left out. {error}"
             warn(attrs["left_out"], StancensWarning)

@@ -11,6 +11,7 @@ from ..arrays import Floats
 from ..censoring import Observed
 from ..errors import DataError, ModelError
 from ..results.log_lik import describe_observations
+from ..results.subjects import scored_outcomes
 from .score import Score, standard_error
 
 
@@ -53,14 +54,14 @@ def _scores(fits: Mapping[str, Any]) -> dict[str, Score]:
             "compare takes a dict of fits or their scores, such as {'small': fit, 'large': other}."
         )
     outcomes = {
-        name: fit.observed if isinstance(fit, Score) else [part.observed for part in fit.model.responses]
+        name: fit.observed if isinstance(fit, Score) else scored_outcomes(fit.model)
         for name, fit in fits.items()
     }
     first, *others = fits
     for name in others:
-        if difference := _difference(outcomes[first], outcomes[name]):
+        if why := difference(outcomes[first], outcomes[name]):
             raise DataError(
-                f"{first!r} and {name!r} cannot be compared: {difference}. Fit both to the same rows "
+                f"{first!r} and {name!r} cannot be compared: {why}. Fit both to the same rows "
                 "in the same order, and change the family rather than transform the outcome."
             )
     scores = {name: fit if isinstance(fit, Score) else fit.loo() for name, fit in fits.items()}
@@ -74,7 +75,7 @@ def _scores(fits: Mapping[str, Any]) -> dict[str, Score]:
     return scores
 
 
-def _difference(first: Sequence[Observed], second: Sequence[Observed]) -> str | None:
+def difference(first: Sequence[Observed], second: Sequence[Observed]) -> str | None:
     """How the counted rows of two outcomes differ, if they do."""
     sizes = [" + ".join(f"{part.counted.sum():,}" for part in side) for side in (first, second)]
     if sizes[0] != sizes[1]:
@@ -82,16 +83,23 @@ def _difference(first: Sequence[Observed], second: Sequence[Observed]) -> str | 
     for one, other in zip(first, second, strict=True):
         if one.sampled != other.sampled:
             return "only one has sampling weights"
+        if one.moves != other.moves:
+            return "they tell different kinds of event apart"
         one, other = one[one.counted], other[other.counted]
         facts = {
             "outcomes": _bounds(one, other, "outcome"),
             "truncation windows": _bounds(one, other, "window"),
             "weights": (one.weights[None], other.weights[None]),
+            "background rates": (_rates(one), _rates(other)),
         }
         for what, (a, b) in facts.items():
             if (differs := ~np.isclose(a, b, rtol=1e-9, atol=0).all(axis=0)).any():
                 return f"their {what} differ in {describe_observations([one], differs)}"
     return None
+
+
+def _rates(observed: Observed) -> Floats:
+    return np.full((1, len(observed)), -1.0) if observed.background is None else observed.background[None]
 
 
 def _bounds(one: Observed, other: Observed, field: str) -> tuple[Floats, Floats]:

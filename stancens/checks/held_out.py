@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Integers, Mask
+from ..censoring import refuse_rows
 from ..engine.options import FitOptions
 from ..engine.posterior import Posterior
 from ..errors import ConvergenceWarning, DataError, ModelError, warn, whole_number
 from ..results.grouping import Labels, row_labels
-from ..results.log_lik import Pointwise, likelihoods, reduce_log_lik, split_by_response
-from ..results.model import Model
+from ..results.log_lik import Pointwise, reduce_log_lik, split_by_response
+from ..results.model import Model, stays_of
+from ..results.subjects import over_rows, scored, scored_outcomes, subjects_of
 from .refits import run_fits
 from .score import Score, counted_observations, log_mean_exp, refuse_non_finite
 
@@ -29,7 +31,7 @@ def require_posterior(posterior: Posterior, what: str) -> None:
 
 
 def log_score(model: Model, posterior: Posterior, data: pd.DataFrame, groups: str) -> Score:
-    parts = likelihoods(model, posterior.draws, data, groups)
+    parts = scored(model, posterior.draws, data, groups)
     observed = [part.observed for part in parts]
     elpd_i = _log_predictive(parts, counted_observations(observed))
     refuse_non_finite(observed, ~(elpd_i < np.inf))
@@ -48,15 +50,15 @@ def kfold(
 ) -> Score:
     """`copies` of each row are held out with its fold."""
     require_posterior(posterior, "Cross-validation")
-    parts = likelihoods(model, posterior.draws)
+    parts = scored(model, posterior.draws)
     observed = [part.observed for part in parts]
     mask = counted_observations(observed)
     lpd_i = _log_predictive(parts, mask)
     clusters = None
     if by is not None:
-        clusters = pd.factorize(np.concatenate([row_labels(r.data, by) for r in model.responses])[mask])[0]
+        clusters = pd.factorize(_labels(model, by)[mask])[0]
     codes = np.concatenate([part.outcome.code for part in observed])[mask]
-    folds = _folds(k, codes, clusters, np.random.default_rng(options.seed))
+    folds = deal_folds(k, codes, clusters, np.random.default_rng(options.seed))
     count = int(folds.max()) + 1
     members = [np.flatnonzero(folds == fold) for fold in range(count)]
     sets = [np.flatnonzero(mask)[at] for at in members]
@@ -87,14 +89,34 @@ def refit_without(
 ) -> tuple[Floats, tuple[str, ...]]:
     """Each sorted set of observations, scored by a fit without `copies` of each; and any doubts."""
     results = run_fits(partial(_score_without, model, copies), sets, options, executor, "Refitting")
-    failed = [problems for _, problems in results if problems]
-    doubts = (f"{len(failed)} of {len(sets)} refits failed a diagnostic. {failed[0][0]}",) if failed else ()
-    for doubt in doubts:
-        warn(doubt, ConvergenceWarning)
+    doubts = warn_of_failed_refits([problems for _, problems in results])
     return np.concatenate([scores for scores, _ in results]), doubts
 
 
-def _folds(k: int, codes: Integers, clusters: Integers | None, rng: np.random.Generator) -> Integers:
+def warn_of_failed_refits(problems: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    if not (failed := [own for own in problems if own]):
+        return ()
+    warn(
+        doubt := f"{len(failed)} of {len(problems)} refits failed a diagnostic. {failed[0][0]}",
+        ConvergenceWarning,
+    )
+    return (doubt,)
+
+
+def _labels(model: Model, by: Labels) -> np.ndarray:
+    """One for each of what is scored."""
+    stays = stays_of(model)
+    if (subjects := subjects_of(model, stays.observed)) is None:
+        return np.concatenate([row_labels(response.data, by) for response in model.responses])
+    labels, remedy = (
+        row_labels(stays.data, by),
+        "A subject's rows are held out together. Give them one label.",
+    )
+    refuse_rows(stays.data.index, subjects.changes(labels), "by= changes within a subject", remedy)
+    return labels.to_numpy()[subjects.first]
+
+
+def deal_folds(k: int, codes: Integers, clusters: Integers | None, rng: np.random.Generator) -> Integers:
     """Rows are dealt out kind by kind, so that every fold is censored alike; clusters are dealt whole."""
     k = whole_number(k, "k", 2)
     if (len(codes) if clusters is None else clusters.max() + 1) < 2:
@@ -107,10 +129,10 @@ def _folds(k: int, codes: Integers, clusters: Integers | None, rng: np.random.Ge
 def _score_without(
     model: Model, copies: float, observations: Integers, options: FitOptions
 ) -> tuple[Floats, tuple[str, ...]]:
-    held_out = np.zeros(sum(len(response.observed) for response in model.responses))
+    held_out = np.zeros(sum(map(len, scored_outcomes(model))))
     held_out[observations] = copies
-    posterior = model.infer(options, held_out=held_out)
-    return _log_predictive(likelihoods(model, posterior.draws), held_out > 0), posterior.diagnostics.problems
+    posterior = model.infer(options, held_out=over_rows(model, held_out))
+    return _log_predictive(scored(model, posterior.draws), held_out > 0), posterior.diagnostics.problems
 
 
 def _log_predictive(parts: Sequence[Pointwise], mask: Mask) -> Floats:

@@ -11,8 +11,9 @@ from ..engine.importance import pareto_smooth
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws, Posterior
 from ..errors import ConvergenceWarning, ModelError, warn
-from ..results.log_lik import likelihoods, reduce_log_lik, split_by_response
+from ..results.log_lik import reduce_log_lik, split_by_response
 from ..results.model import Model, has_networks
+from ..results.subjects import scored
 from .held_out import kfold, refit_without, require_posterior
 from .score import Score, counted_observations, describe_counted, log_mean_exp, refuse_non_finite
 
@@ -74,7 +75,7 @@ def loo(
             good_k=method.good_k,
             notes=(_BY_FOLDS, *score.notes),
         )
-    parts = likelihoods(model, posterior.draws, source=source)
+    parts = scored(model, posterior.draws, source=source)
     observed = [part.observed for part in parts]
     mask = counted_observations(observed)
     elpd_i, lpd_i, pareto_k = reduce_log_lik(parts, split_by_response(mask, observed), method.pointwise)

@@ -1,6 +1,7 @@
 """The randomised probability integral transform: uniform under a right model, for every kind of row."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,8 +11,9 @@ from ..arrays import Floats, Integers, running_total, spans
 from ..censoring import EXACT
 from ..engine.posterior import Posterior
 from ..errors import ConvergenceWarning, warn
-from ..results.log_lik import Pointwise, describe_observations, likelihoods
+from ..results.log_lik import Pointwise, describe_observations
 from ..results.model import Model
+from ..results.subjects import BySubject, scored
 from .loo import LeaveOneOut
 from .score import counted_observations, refuse_non_finite
 from .subsets import Labels, Subset, subsets
@@ -29,7 +31,11 @@ _UNSEEN_ROWS = 2.0
 def pit(model: Model, posterior: Posterior, loo: bool, by: Labels | None, prob: float, seed: int) -> Check:
     chosen, rng = subsets(model, by), np.random.default_rng([seed, 3])
     method = LeaveOneOut(posterior) if loo else None
-    parts = likelihoods(model, posterior.draws if loo else posterior.draws.thinned(_DRAWS))
+    parts = scored(model, posterior.draws if loo else posterior.draws.thinned(_DRAWS))
+    if isinstance(whole := parts[0], BySubject) and whole.has_one_spell_each:
+        chosen = [one for subset in chosen if len((one := _of_subjects(subset, whole)).rows)]
+    elif isinstance(whole, BySubject):  # each row's value is uniform given all that came before it
+        parts = list(whole.parts)
     observed = [part.observed for part in parts]
     below, inside, pareto_k = np.hstack([_predictive(part, method) for part in parts])
     refuse_non_finite(observed, np.isnan(below + inside)[counted_observations(observed)])
@@ -51,7 +57,32 @@ def pit(model: Model, posterior: Posterior, loo: bool, by: Labels | None, prob: 
     columns = [
         pd.Series(values[rows], one.index, name=one.name) for one, rows in zip(observed, own, strict=True)
     ]
-    return Check(f"{name} check", panels, prob, pd.concat(columns, axis=1) if len(parts) > 1 else columns[0])
+    check = Check(f"{name} check", panels, prob, pd.concat(columns, axis=1) if len(parts) > 1 else columns[0])
+    for subset, row in zip(chosen, check.table.itertuples(), strict=True):
+        if not row.ok:
+            check.places[subset.label] = _place(parts[subset.response], subset, row.at)
+    return check
+
+
+def _of_subjects(subset: Subset, whole: BySubject) -> Subset:
+    """The subjects whose first rows it holds."""
+    kept = np.isin(subset.rows, whole.subjects.first)
+    own = whole.subjects.of_row[subset.rows[kept]]
+    return replace(
+        subset, rows=own, observed=replace(whole.observed[own], weights=subset.observed.weights[kept])
+    )
+
+
+def _place(part: Pointwise, subset: Subset, value: float) -> str:
+    """Where on the outcome's own axis a typical row has that PIT value."""
+    rows = subset.rows[:: -(-len(subset.rows) // 200)]
+    window = part.observed.window[rows]
+    own = part.parameters(part.subjects.first[rows] if isinstance(part, BySubject) else rows)
+    typical = {name: np.median(values, axis=0) for name, values in own.items()}
+    above = (np.exp(part.family.log_sf(end, **typical)) for end in (window.lower, window.upper))
+    with np.errstate(divide="ignore"):
+        places = part.family.inverse_log_sf(np.log(np.array([1 - value, value]) @ [*above]), **typical)
+    return f"around {np.median(places):.3g} on the outcome's scale (a PIT of {value:.2g})"
 
 
 def _predictive(part: Pointwise, method: LeaveOneOut | None) -> Floats:

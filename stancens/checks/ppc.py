@@ -9,7 +9,9 @@ from ..censoring import EXACT, LEFT, RIGHT, Censored, Observed, recorded_value
 from ..engine.posterior import Draws
 from ..errors import whole_number
 from ..results.log_lik import likelihoods
-from ..results.model import Model
+from ..results.model import Model, stays_of
+from ..results.subjects import subjects_of
+from .counting import counting_check
 from .nonparametric import nonparametric_survival
 from .recorders import observed_values, recorder
 from .subsets import Labels, Subset, subsets
@@ -21,6 +23,9 @@ _LARGEST = np.finfo(float).max / 4
 
 
 def ppc(model: Model, draws: Draws, by: Labels | None, count: int, prob: float, seed: int) -> Check:
+    stays = stays_of(model)
+    if subjects_of(model, stays.observed) is not None and stays.observed.is_follow_up:
+        return counting_check(model, draws, by, count, prob, seed)
     draws, rng = draws.thinned(whole_number(count, "draws", 1)), np.random.default_rng([seed, 2])
     few = likelihoods(model, draws.thinned(_DRAWS_TO_SORT))
     panels = [_Panel(one, few[one.response].location(one.rows)) for one in subsets(model, by)]

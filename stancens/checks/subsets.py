@@ -34,10 +34,11 @@ def subsets(model: Model, by: Labels | None) -> list[Subset]:
     found = []
     for number, response in enumerate(model.responses):
         observed, mask = response.observed, response.observed.counted
-        levels = {"": np.arange(len(observed))} if by is None else _levels(row_labels(response.data, by))
+        levels = {"": np.arange(len(observed))} if by is None else levels_of(row_labels(response.data, by))
         observed.require_unsampled(
             "The band of a predictive check", "plot_survival() shows the fit over the weighted data."
         )
+        observed.require_all_causes("A predictive check")
         name = observed.name if by is None or len(model.responses) > 1 else ""
         # Fewer copies than the weights say make a check less sharp, never wrong.
         share = min(1.0, (mask.sum() + _MOST_EXTRA_COPIES) / max(observed.weights[mask].sum(), 1))
@@ -49,7 +50,7 @@ def subsets(model: Model, by: Labels | None) -> list[Subset]:
     return found
 
 
-def _levels(labels: pd.Series) -> dict[str, Integers]:
+def levels_of(labels: pd.Series) -> dict[str, Integers]:
     name = "group" if labels.name is None else labels.name
     if pd.api.types.is_numeric_dtype(labels) and labels.nunique() > MOST_LEVELS:
         labels = pd.qcut(labels.astype(float), 4, duplicates="drop")

@@ -46,6 +46,7 @@ class Check:
         panels: The curves.
         bands: Each panel's lower and upper edge. A right model keeps all curves inside all bands at once
             with at least the chance `prob`.
+        places: For each panel, where it fails, in words.
         values: For the PIT, each row's value, by your index. It is NaN for a missing row.
     """
 
@@ -86,6 +87,9 @@ class Check:
 
         self.table = pd.DataFrame(map(verdict, panels, distances), index=[panel.label for panel in panels])
         self.ok = bool(self.table["ok"].all())
+        self.places = {
+            panel.label: _place(panel.x, own[0], limit) for panel, own in zip(panels, distances, strict=True)
+        }
 
     @property
     def p_value(self) -> float:
@@ -98,9 +102,17 @@ class Check:
             if not row.ok:
                 side = "above" if row.gap > 0 else "below"
                 lines.append(
-                    f"- {panel.label}: at {row.at:.3g}, the data's curve "
+                    f"- {panel.label}: {self.places[panel.label]}, the data's curve "
                     f"({panel.y_name}) is {abs(row.gap):.2g} {side} the model's."
                 )
         if not self.ok:
-            lines.append("Try another family, a formula for sigma, or more terms.")
+            lines.append("Try another family, a formula for sigma, tve() or more terms.")
         return "\n".join(lines)
+
+
+def _place(x: Floats, distance: Floats, limit: float) -> str:
+    """The worst point, and the stretch around it in which the curve is outside its band."""
+    worst, inside = distance.argmax(), np.flatnonzero(distance <= limit)
+    first, last = inside[inside < worst].max(initial=-1) + 1, inside[inside > worst].min(initial=len(x)) - 1
+    stretch = f"from {x[first]:.4g} to {x[last]:.4g}, and most " * (f"{x[first]:.4g}" != f"{x[last]:.4g}")
+    return f"{stretch}at {x[worst]:.4g}"

@@ -35,6 +35,17 @@ def row_derivatives(
     return centre, gradient, hessian
 
 
+def row_gradients(
+    function: Callable[..., Floats], arguments: Sequence[Floats], scales: Sequence[Floats | float]
+) -> Floats:
+    """The gradients alone, from far fewer values."""
+    moves, steps = _moves(len(arguments))[:, 1 : 2 * len(arguments) + 1], [_STEP * s for s in scales]
+    values = function(*(a + m[:, None] * h for a, m, h in zip(arguments, moves, steps, strict=True)))
+    return np.stack(
+        [(up - down) / (2 * h) for up, down, h in zip(values[::2], values[1::2], steps, strict=True)]
+    )
+
+
 @cache
 def _moves(count: int) -> Floats:
     """No move; then a step up and a step down in each argument, and in each pair together."""

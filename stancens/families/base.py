@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from ..arrays import Floats
 from ..codegen.program import Fragment
 from ..codegen.rows import StanRows
 from ..errors import ModelError
-from .elementwise import quiet
+from .elementwise import log1m_exp, quiet
+from .integration import Curve, area_under
 from .parameters import Parameter
 
 # The values of a family's parameters, by name.
@@ -108,6 +110,16 @@ class BaseFamily:
         return {}
 
     @property
+    def coefficient_scale(self) -> str:
+        """What a coefficient of the location is, such as a log hazard ratio."""
+        return "log time ratio" if self.positive else ""
+
+    @property
+    def inner(self) -> "Family":
+        """The family that it wraps, or else itself."""
+        return cast("Family", self)
+
+    @property
     def residual_family(self) -> "Family | None":
         """A location and a scale for `linear(y)`, whose fit sets default priors. None without a scale."""
         return None
@@ -133,8 +145,8 @@ class BaseFamily:
         return tuple(np.where(v > 0, v, np.nan) if p.positive and (v <= 0).any() else v for p, v in pairs)
 
 
-class Family(BaseFamily, ABC):
-    """A distribution for the outcome, in NumPy and in Stan. Get one from `stancens.family`.
+class Distribution(BaseFamily, ABC):
+    """A distribution for the outcome, in NumPy.
 
     Methods take the family's `parameters` as keywords, and broadcast all their arguments.
     A bound that is None or infinite is open.
@@ -170,6 +182,34 @@ class Family(BaseFamily, ABC):
     def quantile(self, p: Any, **params: Any) -> Floats:
         """The y at which P(Y <= y) is p."""
 
+    @quiet
+    def inverse_log_sf(self, log_p: Any, **params: Any) -> Floats:
+        """The y at which log P(Y > y) is `log_p`."""
+        return self.quantile(np.exp(log1m_exp(log_p)), **params)
+
+    @quiet
+    def log_hazard(self, y: Any, **params: Any) -> Floats:
+        """The logarithm of the density divided by P(Y > y)."""
+        return self.log_pdf(y, **params) - self.log_sf(y, **params)
+
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        """The times at which the hazard may jump or change its form."""
+        return ()
+
+    def survival_curve(self, **params: Any) -> Curve:
+        """`log_sf` at these parameters, to be called for many times."""
+        return partial(self.log_sf, **params)
+
+    @quiet
+    def time_alive(self, start: Floats, end: Floats, discount: Any = 0.0, **params: Any) -> Floats:
+        """The mean time lived from `start` to `end` by those alive at `start`, discounted from there."""
+        log_sf = self.survival_curve(**params)
+        at_start = log_sf(start)
+        return area_under(
+            lambda t: np.exp(log_sf(t) - at_start - discount * (t - start)), start, end, self.breaks
+        )
+
     def mean(self, **params: Any) -> Floats:
         """E[Y]: inf where it diverges, NaN where it is undefined."""
         return self.mean_between(None, None, **params)
@@ -188,6 +228,10 @@ class Family(BaseFamily, ABC):
     ) -> Floats:
         """One draw of Y given lower < Y <= upper for each cell. Equal bounds give that value."""
 
+
+class Family(Distribution):
+    """A distribution that can be fitted, since it exists in Stan too. Get one from `stancens.family`."""
+
     def linear_total(
         self, lower: Floats, upper: Floats, weights: Floats, matrix: Floats, base: Floats
     ) -> Total | None:
@@ -204,6 +248,13 @@ class Family(BaseFamily, ABC):
         """Statements that let `stan_sum` take rows that are `linear`. None if it cannot."""
         return None
 
+    def stan_declarations(self) -> str:
+        """Of the data that the family itself needs."""
+        return "".join(f"\nreal {name};" for name in self.fixed)
+
+    def stan_data(self) -> dict[str, Any]:
+        return dict(self.fixed)
+
     @abstractmethod
     def stan_functions(self) -> list[Fragment]:
         """Everything that `stan_log_lik` and `stan_sum` call."""
@@ -215,3 +266,7 @@ class Family(BaseFamily, ABC):
     @abstractmethod
     def stan_sum(self, rows: StanRows) -> Fragment:
         """The statements that add the rows' weighted log-likelihood to the target, and what they prepare."""
+
+    @abstractmethod
+    def stan_by_row(self, rows: StanRows) -> tuple[Fragment, str, str]:
+        """Statements to come before a loop over exact rows; and row n's log density and log survival."""

@@ -14,6 +14,7 @@ from ..errors import ModelError
 from ..priors import Beta
 from .base import EffectMeasure, Family, Values
 from .elementwise import open_ended, quiet
+from .integration import Curve
 from .parameters import LOGIT, Parameter
 from .transformation import Transformation
 
@@ -47,7 +48,24 @@ class Cured(Family):
         )
         # The hazards of a mixture are not proportional.
         inner = {name: one for name, one in self.uncured.effect_measures.items() if name != "hazard_ratio"}
+        if self.direction < 0:
+            inner = {f"uncured_{name}": one for name, one in self.uncured.effect_measures.items()}
         return {"prob_cured": share} | {name: among_uncured(one) for name, one in inner.items()}
+
+    @property
+    def inner(self) -> Family:
+        return self.uncured
+
+    @property
+    def coefficient_scale(self) -> str:
+        return f"{self.uncured.coefficient_scale} among the uncured"
+
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        return self.uncured.breaks
+
+    def describe(self) -> str:
+        return self.uncured.describe()
 
     @property
     def residual_family(self) -> Family | None:
@@ -83,8 +101,12 @@ class Cured(Family):
 
     @quiet
     def log_sf(self, y: Any, **params: Any) -> Floats:
+        return self.survival_curve(**params)(y)
+
+    def survival_curve(self, **params: Any) -> Curve:
         cure = params.pop("cure")
-        return np.logaddexp(np.log(cure), np.log1p(-cure) + self.uncured.log_sf(y, **params))
+        uncured = self.uncured.survival_curve(**params)
+        return lambda t: np.logaddexp(np.log(cure), np.log1p(-cure) + uncured(t))
 
     @quiet
     def quantile(self, p: Any, **params: Any) -> Floats:
@@ -123,6 +145,12 @@ class Cured(Family):
     def stan_linear_form(self) -> str | None:
         return self.uncured.stan_linear_form
 
+    def stan_declarations(self) -> str:
+        return self.uncured.stan_declarations()
+
+    def stan_data(self) -> dict[str, Any]:
+        return self.uncured.stan_data()
+
     def stan_functions(self) -> list[Fragment]:
         return [*self.uncured.stan_functions(), library("cure")]
 
@@ -136,8 +164,16 @@ class Cured(Family):
             by_rows = f"dot_product({name}_weight, -log1p_exp(logit_cure[{name}]))"
             uncured = by_rows if by_row else f"sum({name}_weight * log1m(cure))"
             return joined(self.uncured.stan_sum(rows), Fragment(model=rows.add(uncured)))
-        logit = f"sum(logit_cure[{name}[n]:{name}[n]])" if by_row else "logit(cure)"
+        logit = _stan_logit(rows)
         log_sf = f"{self.uncured.error.name}_log_sf(sum(z[n:n]){self.uncured.stan_shape})"
         either = rows.add(f"{name}_weight[n] * with_cure(1, {log_sf}, {logit})")
         loop = Fragment(model=f"for (n in 1:size({name})) {{\n{either}\n}}")
         return joined(self.uncured.stan_transformed(rows), loop)
+
+    def stan_by_row(self, rows: StanRows) -> tuple[Fragment, str, str]:
+        (prepared, log_pdf, log_sf), logit = self.uncured.stan_by_row(rows), _stan_logit(rows)
+        return prepared, f"with_cure(0, {log_pdf}, {logit})", f"with_cure(1, {log_sf}, {logit})"
+
+
+def _stan_logit(rows: StanRows) -> str:
+    return f"sum(logit_cure[{rows.name}[n]:{rows.name}[n]])" if "cure" in rows.vectors else "logit(cure)"

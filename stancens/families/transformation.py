@@ -89,6 +89,11 @@ class Transformation(Family):
         )
 
     @quiet
+    def inverse_log_sf(self, log_p: Any, **params: Any) -> Floats:
+        values = self._values(params)
+        return self._y(self.error.inverse_log_sf(np.asarray(log_p, float), *self._shape(values)), *values)
+
+    @quiet
     def mean_between(self, lower: Any, upper: Any, **params: Any) -> Floats:
         return self._mass_and_mean(*open_ended(lower, upper), *self._values(params))[1][()]
 
@@ -146,12 +151,17 @@ class Transformation(Family):
             result = patch(result, where & kind, partial(standardised, method, len(ends)), *ends, *values)
         return patch(result, where & no_lower & no_upper, lambda: 0.0)
 
+    @property
+    def _stan_signature(self) -> tuple[str, str]:
+        """The name of its Stan function, and that function's parameters."""
+        return self.name, ", ".join(f"real {p.name}" for p in self.declared)
+
     def stan_functions(self) -> list[Fragment]:
         e, names, shape = self.error.name, [p.name for p in self.declared], self.stan_shape
-        declared = ", ".join(f"real {name}" for name in names)
+        function, declared = self._stan_signature
         log_lik = f"""
             // One row's log-likelihood. y is the value, the limit, or the lower end of an interval.
-            real {self.name}_log_lik(int code, data real y, data real y_upper, {declared}) {{
+            real {function}_log_lik(int code, data real y, data real y_upper, {declared}) {{
               real z = {self._stan_z("y", *names)};
               real result = 0;  // code 2: missing
               if (code == 0) {{  // exact
@@ -178,6 +188,20 @@ class Transformation(Family):
         slopes = self._stan_slopes(rows) if rows.code == EXACT else Fragment()
         return joined(self.stan_transformed(rows), Fragment(model=total), slopes)
 
+    def stan_by_row(self, rows: StanRows) -> tuple[Fragment, str, str]:
+        prepared, slopes = self.stan_log_slopes(rows)
+        vector = Fragment(model=f"vector[size({rows.name})] log_slope = {slopes};")
+        log_pdf, log_sf = (f"{self.error.name}_log_{f}(sum(z[n:n]){self.stan_shape})" for f in ("pdf", "sf"))
+        return (
+            joined(self.stan_transformed(rows), prepared, vector),
+            f"{log_pdf} + sum(log_slope[n:n])",
+            log_sf,
+        )
+
+    def stan_log_slopes(self, rows: StanRows) -> tuple[Fragment, str]:
+        """Statements to follow `stan_transformed`, and then the vector of these rows' log slopes."""
+        return Fragment(), self._stan_log_slope(rows.ends[""], *self._stan_values(rows))
+
     @property
     def stan_shape(self) -> str:
         """The trailing argument of the error's functions, with its comma."""
@@ -192,8 +216,8 @@ class Transformation(Family):
         return Fragment(model="\n".join(lines))
 
     def _stan_slopes(self, rows: StanRows) -> Fragment:
-        slopes = self._stan_log_slope(rows.ends[""], *self._stan_values(rows))
-        return Fragment(model=rows.add(f"dot_product({rows.name}_weight, {slopes})"))
+        prepared, slopes = self.stan_log_slopes(rows)
+        return joined(prepared, Fragment(model=rows.add(f"dot_product({rows.name}_weight, {slopes})")))
 
     def _stan_values(self, rows: StanRows) -> list[str]:
         return [

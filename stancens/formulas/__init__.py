@@ -3,7 +3,15 @@
 from .design import Design
 from .empty_cells import EmptyCellError
 from .expressions import callers_names
-from .syntax import column_name, expand_dot, read_call, split_formula, split_outside_brackets, split_terms
+from .syntax import (
+    column_name,
+    expand_dot,
+    read_call,
+    split_formula,
+    split_outside_brackets,
+    split_sides,
+    split_terms,
+)
 
 __all__ = [
     "Design",
@@ -14,5 +22,6 @@ __all__ = [
     "read_call",
     "split_formula",
     "split_outside_brackets",
+    "split_sides",
     "split_terms",
 ]

@@ -100,6 +100,16 @@ class Design:
         """The data columns that it reads."""
         return tuple(dict.fromkeys(name for name, _ in self._data))
 
+    @property
+    def terms(self) -> dict[tuple[str, ...], list[int]]:
+        """The columns of each term but the intercept, by its factors."""
+        kept = np.arange(len(self.names)) if self._empty is None else self._empty.kept
+        found = {
+            tuple(factor.expr for factor in _variables(term)): np.flatnonzero(np.isin(kept, columns)).tolist()
+            for term, columns in self._spec.term_indices.items()
+        }
+        return {factors: columns for factors, columns in found.items() if factors and columns}
+
     def matrix(self, frame: pd.DataFrame | None = None) -> Floats:
         """The matrix of new rows, or of the fitted ones."""
         if frame is None:

@@ -40,12 +40,17 @@ def split_terms(text: str) -> list[tuple[str, str]]:
 
 def split_formula(formula: str) -> tuple[LeftSide, str]:
     """The left side, and the text of the right."""
+    left, right = split_sides(formula)
+    return LeftSide.parse(left), right
+
+
+def split_sides(formula: str) -> tuple[str, str]:
     sides = [side for _, side in split_outside_brackets(formula, "~")] if isinstance(formula, str) else []
     if len(sides) != 2 or not all(sides):
         raise ModelError(
             f"The formula must be text such as 'survival(time, event) ~ age + sex', not {formula!r}."
         )
-    return LeftSide.parse(sides[0]), sides[1]
+    return sides[0], sides[1]
 
 
 def read_call(term: str, function: str, **defaults: Any) -> tuple[list[str], dict[str, Any]] | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..censoring import LeftSide
 from ..errors import ModelError
-from ..families import Family
+from ..families import Family, HazardFamily
 from ..families import family as find_family
 from .bounds import Bounds
 
@@ -140,6 +140,8 @@ class Observation:
                 '"weibull", "lognormal" or "exponential". Give it as the second argument.'
             )
         self.family = find_family("normal" if family is None else family)
+        if isinstance(self.family, HazardFamily):
+            raise ModelError(f"An observation cannot have the {self.family.name} family. Use 'weibull', say.")
         if not isinstance(self.family, Family):
             raise ModelError(f"The observation {outcome!r} needs a distribution. Quantile is for Regression.")
         if parameters.keys() != set(self.family.parameters):

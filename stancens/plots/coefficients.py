@@ -11,11 +11,13 @@ from matplotlib.figure import Figure
 
 from ..engine.posterior import Diagnostics, Draws
 from ..errors import ModelError, no_such_parameter
-from ..results.model import Model
-from ..results.summary import summarise, tail_probabilities
-from .style import COLOURS, panels, short_labels
+from ..results.model import Model, coefficient_scales, direction_of
+from ..results.summary import central_intervals
+from .style import COLOURS, panels, plain, short_labels
 
 _MOST_NAMES = 150
+# A spline's coefficients mean nothing one by one.
+_BASELINE = r"(^|:)baseline_\d+(\[.*\])?$"
 _ROW_INCHES, _AXIS_INCHES, _LETTER_INCHES = 0.26, 0.36, 0.08
 
 
@@ -24,7 +26,7 @@ def plot_coefficients(
 ) -> Figure:
     """A panel for each set of parameters that are on one scale."""
     if names is None:
-        names = model.population_names
+        names = [name for name in model.population_names if not re.search(_BASELINE, name)]
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     for name in set(names) - set(draws.names):
         raise no_such_parameter(name, draws.names)
@@ -32,29 +34,26 @@ def plot_coefficients(
         raise ModelError(
             f"A plot can show 1 to {_MOST_NAMES} parameters, not {len(names):,}. Choose with names=."
         )
-    table = _intervals(draws, diagnostics, names, prob)
+    outer, inner = (central_intervals(draws, diagnostics, names, mass) for mass in (prob, 0.5))
+    table, scales = outer.join(inner.add_prefix("inner_")), coefficient_scales(model)
     table["label"] = short_labels(names, 60)
-    parts = [part for _, part in table.groupby([_scale(name, model) for name in names], sort=False)]
+    parts = [
+        part
+        for _, part in table.groupby([scales.get(name) or _scale(name, model) for name in names], sort=False)
+    ]
 
     heights = [len(part) for part in parts]
     width = 5.2 + _LETTER_INCHES * table["label"].str.len().max()
-    height = (_ROW_INCHES * len(names) + 0.35) / len(parts) + _AXIS_INCHES
+    height = (_ROW_INCHES * len(names) + 0.35 + 0.2 * bool(scales)) / len(parts) + _AXIS_INCHES
     figure, axes = panels(len(parts), (width, height), across=1, height_ratios=heights)
     for ax, part in zip(axes, parts, strict=True):
         _draw(ax, part, with_zero=_is_coefficient(part.index[0], model))
+        if scale := scales.get(part.index[0]):
+            ax.set_xlabel(plain(f"{scale}: {direction_of(scale, 0)}"), fontsize="small")
     centre = "Estimate" if diagnostics.method == "map" else "Posterior median"
-    axes[-1].set_xlabel(f"{centre} with 50% and {prob * 100:g}% intervals")
+    caption = f"{centre} with 50% and {prob * 100:g}% intervals"
+    axes[-1].set_xlabel(f"{axes[-1].get_xlabel()}\n{caption}".strip())
     return figure
-
-
-def _intervals(draws: Draws, diagnostics: Diagnostics, names: list[str], prob: float) -> pd.DataFrame:
-    columns = ["estimate", "lower", "upper", "inner_lower", "inner_upper"]
-    if diagnostics.method == "map":
-        outer, inner = (summarise(draws, diagnostics, mass).loc[names] for mass in (prob, 0.5))
-        values = np.column_stack([outer[["mean", "lower", "upper"]], inner[["lower", "upper"]]])
-    else:
-        values = np.quantile(draws.samples(names), [0.5, *tail_probabilities(prob), 0.25, 0.75], axis=0).T
-    return pd.DataFrame(values, names, columns)
 
 
 def _is_coefficient(name: str, model: Model) -> bool:
@@ -90,11 +89,11 @@ def _draw(ax: Axes, table: pd.DataFrame, with_zero: bool) -> None:
     ax.locator_params(axis="x", nbins=5)
     ax.ticklabel_format(axis="x", useOffset=False, scilimits=(-5, 8))
     for k, row in enumerate(table[["estimate", "lower", "upper"]].to_numpy()):
-        text = _in_figures(*row)
+        text = in_figures(*row)
         ax.text(1.03, k, text, transform=ax.get_yaxis_transform(), va="center", fontsize="small")
 
 
-def _in_figures(estimate: float, lower: float, upper: float) -> str:
+def in_figures(estimate: float, lower: float, upper: float) -> str:
     """To the digits that the interval's width supports."""
     if not 0 < upper - lower < math.inf:
         return f"{estimate:.3g}"

@@ -16,7 +16,7 @@ from ..results.answers.covariates import Covariate, population_predictors, typic
 from ..results.answers.estimates import Report
 from ..results.answers.prediction import Estimand
 from ..results.answers.predictive import Predictive
-from .style import COLOURS, add_legend, draw_band, draw_outcomes, log_axis, panels, plain, short_labels
+from .style import COLOURS, add_legend, draw_band, draw_outcomes, log_axis, one_panel, plain, short_labels
 
 _POINTS, _MOST_ROWS, _MOST_LEVELS = 120, 4000, 40
 _DATA_GREY = "#666666"
@@ -32,6 +32,7 @@ def plot_effect(
     arguments: Mapping[str, Any],
     log: bool | None,
     prob: float,
+    given_ax: Axes | None,
 ) -> Figure:
     """Curves for a number, and points with intervals for a category."""
     if column is None and (column := next(iter(population_predictors(predictive)), None)) is None:
@@ -55,7 +56,7 @@ def plot_effect(
         rows = typical if by is None else typical.with_column(by, value)
         tables.append(_answer(rows, Estimand.read(rows, quantity, **arguments), Report(prob)))
 
-    figure, (ax,) = panels(size=(max(5.5, 0.3 * len(levels or ())), 4.2))
+    figure, ax = one_panel(given_ax, (max(5.5, 0.3 * len(levels or ())), 4.2))
     name = predictive.response.observed.name
     described = " ".join(
         [quantity.replace("_", " "), *(f"{key}={value}" for key, value in arguments.items())]
@@ -88,7 +89,7 @@ def plot_effect(
     if by is not None:
         ax.set_title(plain(described + interval), loc="left", fontsize="small")
     ax.set(xlabel=plain(column), ylabel=plain(name))
-    add_legend(figure)
+    add_legend(figure, given_ax)
     return figure
 
 

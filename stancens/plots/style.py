@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 
 from ..arrays import Floats
 from ..censoring import EXACT, INTERVAL, LEFT, RIGHT, Censored
+from ..errors import ModelError
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -56,6 +57,16 @@ def panels(
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def one_panel(ax: Axes | None, size: tuple[float, float] = (5.5, 4.2)) -> tuple[Figure, Axes]:
+    """The user's axes with their figure, or else new ones."""
+    if ax is None:
+        figure, (ax,) = panels(size=size)
+        return figure, ax
+    if not isinstance(ax, Axes):
+        raise ModelError(f"ax= must be one of matplotlib's Axes, not a {type(ax).__name__}.")
+    return cast(Figure, ax.figure.figure), ax
 
 
 def draw_outcomes(ax: Axes, x: Floats, outcome: Censored, colour: str = DATA_COLOUR) -> None:
@@ -115,10 +126,10 @@ def add_key(ax: Axes, label: str, **style: Any) -> None:
     ax.plot([], [], label=label, **style)
 
 
-def add_legend(figure: Figure) -> None:
-    """One legend under all panels, with each label once. The data's marks are neutral, and come last."""
+def add_legend(figure: Figure, within: Axes | None = None) -> None:
+    """One legend, under all panels or `within` one, with each label once. The data's marks come last."""
     entries: dict[str, Any] = {}
-    for ax in figure.axes:
+    for ax in figure.axes if within is None else [within]:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     for marker, label in (*_MARKERS.values(), ("|", "interval")):
@@ -127,6 +138,9 @@ def add_legend(figure: Figure) -> None:
             entries[label] = Line2D(
                 [], [], ls="", marker=marker, ms=size, mfc=fill, mew=0.8, color=DATA_COLOUR
             )
+    if within is not None:
+        within.legend(entries.values(), entries, frameon=False, fontsize="small")
+        return
     inches = [0.6 + 0.068 * len(label) for label in entries]
     width = figure.get_figwidth()
     across = max(1, len(entries) if sum(inches) < width else int(width / max(inches)))

@@ -1,9 +1,8 @@
 """`Regression`: Tobit, accelerated failure time and related models, from a formula."""
 
-import os
 from collections.abc import Mapping
 from copy import copy
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,33 +12,33 @@ from .. import families
 from ..arrays import Floats
 from ..censoring import Censoring, as_frame, spelt_as
 from ..engine.options import FitOptions
-from ..engine.posterior import Draws, Posterior
-from ..engine.writing import write_program
+from ..engine.posterior import Posterior
 from ..errors import DataError
 from ..estimators.networks import training
-from ..fit import Fit
 from ..formulas import callers_names
-from ..priors import Prior, PriorChoice
-from ..results.model import RowParameters
+from ..priors import PriorChoice
 from ..submodels.identification import refuse_if_no_spread, warn_if_unidentified
 from ..submodels.program import Program
-from ..submodels.random_effects import GroupEffect
-from ..submodels.simulation import one_draw, prior_draws
+from ..submodels.simulation import one_draw
 from ..submodels.submodel import Submodel
+from .base import ProgramModel
+from .fit import RegressionFit
 from .spec import Spec, chosen_family
 
 
-class Regression:
+class Regression(ProgramModel):
     """A regression whose outcome is only partly seen. Nothing is compiled until `fit`.
 
     Args:
         formula: How the outcome was recorded, `~`, and the terms of its location mu. For example
             `"survival(time, status) ~ age + sex"` or `"limits(y, left=0) ~ x + offset(z)"`. Terms are
-            formulaic's, and `(1 + x | g)`, `s(x)`, `horseshoe(...)` and `mlp(...)`.
+            formulaic's, and `(1 + x | g)`, `s(x)`, `horseshoe(...)` and `mlp(...)`. A hazard family
+            also takes `strata(g)` and `tve(x)`.
         data: A data frame.
         family: `"normal"` (Tobit), `"logistic"`, `"student_t"`, `"lognormal"`, `"weibull"`, `"loglogistic"`,
             `"exponential"`, `"gamma"`, `"gengamma"`, or an object: `StudentT(nu=4)`, `Quantile(0.5)`.
-            The default is `"normal"`, but a `survival` outcome has no default.
+            The hazard families are `"cox"`, `"weibull_ph"`, `"gompertz"`, `Cox(df)`, `RoystonParmar(df)` and
+            `Piecewise(breaks)`. The default is `"normal"`, but a `survival` outcome has no default.
         sigma: The terms of log sigma.
         cure: For a family of times: `"1"` for a share that never has the event, or the terms of its logit.
         truncation: The window outside which a row would not be in the data: two columns, numbers or None.
@@ -47,6 +46,8 @@ class Regression:
         weights: A column of weights.
         weight_kind: `"frequency"`, if a row of weight 3 is three identical rows; or `"sampling"`, for survey
             and propensity weights, whose scale does not matter. Whole numbers are frequencies by default.
+        id: A column that says which start-stop rows are one subject's. Their starts go in `truncation`.
+        background: For relative survival, a column of the population's hazard at each row's time.
         priors: Priors by parameter name, in your units, or `"flat"`. Others get weak defaults, which
             printing the model shows.
 
@@ -54,8 +55,6 @@ class Regression:
         DataError: The data cannot be used as given. The message names the column, the rows and the remedy.
         ModelError: The formula or an option does not make sense.
     """
-
-    fit_class = Fit
 
     def __init__(
         self,
@@ -68,60 +67,24 @@ class Regression:
         truncation: tuple[Any, Any] | None = None,
         weights: str | None = None,
         weight_kind: str | None = None,
+        id: str | None = None,
+        background: str | None = None,
         priors: PriorChoice = None,
     ) -> None:
         chosen = chosen_family(formula, family)
-        spec = Spec(formula, chosen, sigma, cure, truncation, weights, weight_kind, priors)
-        frame = spelt_as(as_frame(data), f"{formula} {sigma} {cure} {truncation} {weights}")
+        spec = Spec(formula, chosen, sigma, cure, truncation, weights, weight_kind, priors, id, background)
+        frame = spelt_as(as_frame(data), f"{formula} {sigma} {cure} {truncation} {weights} {id} {background}")
         self._adopt(spec, spec.submodel(frame, callers_names()))
         warn_if_unidentified(self.family, self._parameters, self._submodel.observed, self._submodel.scale)
 
     def _adopt(self, spec: Spec, submodel: Submodel) -> None:
-        self._spec, self._submodel, self._program = spec, submodel, Program({"": submodel})
+        self._spec = replace(spec, family=submodel.family.inner)  # with any knots that the data placed
+        self._submodel, self._program = submodel, Program({"": submodel})
         self.formula, self.sigma, self.cure = spec.formula, spec.sigma, spec.cure
         self.data, self.predictor_columns = submodel.response.data, submodel.response.predictors
-        self.family, self.responses, self._parameters = (
-            submodel.family,
-            (submodel.response,),
-            submodel.parameters,
-        )
+        self.family, self._parameters = submodel.family, submodel.parameters
 
-    @property
-    def parameter_names(self) -> tuple[str, ...]:
-        """The names by which parameters are reported and given priors."""
-        return (*self._parameters.names, *self._parameters.pooled_names)
-
-    @property
-    def population_names(self) -> tuple[str, ...]:
-        """Those that do not belong to one group."""
-        groups = (effect for effect in self._parameters.effects if isinstance(effect, GroupEffect))
-        grouped = {name for effect in groups for name in effect.coefficient_names}
-        return tuple(name for name in self.parameter_names if name not in grouped)
-
-    @property
-    def priors(self) -> dict[str, Prior]:
-        """Every prior in force, defaults too, in a form that `priors=` takes."""
-        return self._parameters.priors
-
-    @property
-    def stan_code(self) -> str:
-        """The Stan program. It runs alone in CmdStan, with `stan_data`."""
-        return self._program.code
-
-    @property
-    def stan_data(self) -> dict[str, Any]:
-        """The program's data."""
-        return self._program.stan_data()
-
-    def write_stan(self, folder: str | os.PathLike[str]) -> Path:
-        """Write `model.stan`, the functions that it includes, and `data.json`. Returns the program's path.
-
-        The folder is made if need be, and files of those names are replaced. `data.json` holds your data.
-        """
-        program, priors = self._program, self._submodel.stan_priors()
-        return write_program(folder, program.header, program.fragments, self.stan_data, priors)
-
-    def fit(self, method: str = "nuts", **options: Any) -> Fit:
+    def fit(self, method: str = "nuts", **options: Any) -> RegressionFit:
         """Draw from the posterior.
 
         Args:
@@ -134,15 +97,7 @@ class Regression:
         if self.has_networks:
             model = copy(self)  # the fit's own copy keeps the networks' weights
             model._adopt(self._spec, training.train(self._submodel, read))
-        return Fit.run(model, read)
-
-    def sample_prior(
-        self, draws: int = 1000, *, chains: int = 4, seed: int | None = None, progress: bool = True
-    ) -> Fit:
-        """Independent draws from the prior, for looking at what it predicts. Nothing is compiled."""
-        options = FitOptions.read(draws=draws, chains=chains, seed=seed, progress=progress)
-        prior = prior_draws(self._parameters, (chains, draws), np.random.default_rng(options.seed))
-        return Fit(self, Posterior.of_prior(prior), options)
+        return RegressionFit.run(model, read)
 
     def simulate(
         self, parameters: Mapping[str, float], *, censoring: Censoring = None, seed: int | None = None
@@ -166,14 +121,13 @@ class Regression:
         return self.responses[0].left_side.record(self.data, truth, censoring, rng).assign(truth=truth)
 
     def __repr__(self) -> str:
-        further, width = self._spec.further_formulas, max(map(len, self.priors))
+        further = self._spec.further_formulas
         facts = {**self.responses[0].facts(), "log sigma": further.get("sigma"), "cure": self.cure}
         return "\n".join(
             [
                 f"Regression: {self.formula}",
                 *(f"  {name}: {value}" for name, value in facts.items() if value is not None),
-                "  priors:",
-                *(f"    {name:<{width}} ~ {prior!r}" for name, prior in self.priors.items()),
+                *self._describe_priors(),
             ]
         )
 
@@ -183,19 +137,11 @@ class Regression:
     def has_networks(self) -> bool:
         return bool(training.networks_of(self._submodel))
 
-    def row_parameters(
-        self, draws: Draws, data: pd.DataFrame | None = None, response: int = 0, groups: str = "known"
-    ) -> RowParameters:
-        return self._program.row_parameters(draws, data, response, groups)
-
-    def stan_log_lik(self, draws: Draws) -> Floats:
-        return self._program.stan_log_lik(draws)
-
     def infer(self, options: FitOptions, held_out: Floats | None = None) -> Posterior:
-        program = self._program if held_out is None else self._program.without(held_out)
-        if self.has_networks:
-            return training.infer(program.submodels[""], options, retrain=held_out is not None)
-        return program.infer(options)
+        if not self.has_networks:
+            return super().infer(options, held_out)
+        submodel = self._submodel if held_out is None else self._submodel.without(held_out)
+        return training.infer(submodel, options, retrain=held_out is not None)
 
     def to_dict(self) -> dict[str, Any]:
         for predictor in self._parameters.predictors:

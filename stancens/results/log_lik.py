@@ -11,7 +11,7 @@ from ..arrays import Floats, Integers, Mask, blocks, spans
 from ..censoring import Observed, describe_rows
 from ..engine.posterior import Draws
 from ..errors import ModelError
-from ..families import Family
+from ..families import Family, background
 from ..memory import require_memory
 from ..parallel import BLOCK_CELLS, in_parallel
 from .model import Model, RowParameters, check_groups, new_rows
@@ -32,14 +32,18 @@ class Pointwise:
     def log_lik(self, rows: Integers) -> Floats:
         if self.generated is not None:
             return self.generated[:, rows]
-        outcome = self.observed.outcome
-        return self.log_prob(rows, outcome.lower[rows], outcome.upper[rows])
+        outcome, rates = self.observed.outcome, self.observed.background
+        return self.log_prob(
+            rows, outcome.lower[rows], outcome.upper[rows], None if rates is None else rates[rows]
+        )
 
-    def log_prob(self, rows: Integers, lower: Floats | float, upper: Floats) -> Floats:
+    def log_prob(
+        self, rows: Integers, lower: Floats | float, upper: Floats, rates: Floats | None = None
+    ) -> Floats:
         """The log probability of (lower, upper] within each row's window; with equal ends, the density."""
-        window = self.observed.window
-        values = self.family.log_lik(
-            lower, upper, (window.lower[rows], window.upper[rows]), **self.parameters(rows)
+        window = self.observed.window.lower[rows], self.observed.window.upper[rows]
+        values = background.log_lik(
+            self.family, np.asarray(lower), upper, window, rates, self.parameters(rows)
         )
         return np.broadcast_to(values, (self.samples, len(rows)))
 

@@ -37,6 +37,8 @@ class Response:
     truncation: tuple[Any, Any] | None = None
     weights: str | None = None
     weight_kind: str | None = None
+    id: str | None = None
+    background: str | None = None
     predictors: tuple[str, ...] = ()
     of_format_1: bool = field(default_factory=in_format_1)
 
@@ -49,12 +51,14 @@ class Response:
         truncation: tuple[Any, Any] | None = None,
         weights: str | None = None,
         weight_kind: str | None = None,
+        id: str | None = None,
+        background: str | None = None,
     ) -> "Response":
         given: dict[str, Any] = {"truncation": truncation, "weights": weights, "weight_kind": weight_kind}
+        given |= {"id": id, "background": background}
         observed = read_observed(left_side, frame, positive=family.positive, **given)
-        return cls(
-            frame, observed, family, left_side, truncation, weights, weight_kind or (weights and "frequency")
-        )
+        given["weight_kind"] = weight_kind or (weights and "frequency")
+        return cls(frame, observed, family, left_side, **given)
 
     def predicted_by(self, predictors: Iterable[str], *others: str | None) -> "Response":
         """With a copy of the columns that it uses, and of any `others`, in place of the whole table."""
@@ -68,15 +72,22 @@ class Response:
     def truncated(self) -> bool:
         return any(end is not None for end in self.truncation or ())
 
+    @property
+    def is_time(self) -> bool:
+        """Whether the outcome is known to be a time to an event."""
+        named = self.left_side.form in ("survival", "competing", "transition")
+        return named or self.family.direction < 0 or bool(self.id or self.background)
+
     def of_rows(self, frame: pd.DataFrame) -> "Response":
         """The same outcome, in other rows."""
-        return self.read(frame, self.family, self.left_side, self.truncation, self.weights, self.weight_kind)
+        columns = self.truncation, self.weights, self.weight_kind, self.id, self.background
+        return self.read(frame, self.family, self.left_side, *columns)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """Those that hold the outcome, its windows and its weights."""
-        others = (name for name in (*(self.truncation or ()), self.weights) if isinstance(name, str))
-        return (*self.left_side.columns, *others)
+        """Those that hold the outcome, its windows, weights, subjects and background."""
+        others = (*(self.truncation or ()), self.weights, self.id, self.background)
+        return (*self.left_side.columns, *(name for name in others if isinstance(name, str)))
 
     def facts(self) -> dict[str, str]:
         """What a printed model or fit says of it."""
@@ -86,6 +97,16 @@ class Response:
         if self.weights:
             total = f"{self.observed.weights.sum():,.10g} in all"
             facts["weights"] = f"{self.weights}, {'sampling weights' if self.observed.sampled else total}"
+        if self.observed.subjects is not None:
+            facts["subjects"] = f"{len(self.observed.subjects):,}, by {self.id}"
+        if column := self.left_side.other_events(self.data):
+            facts["other events"] = (
+                f"the other values of {column} count as censoring; for risks, see MultiState"
+            )
+        if self.background:
+            facts["background"] = (
+                f"{self.background}, so the model is of the excess hazard and relative survival"
+            )
         return facts
 
 
@@ -140,6 +161,21 @@ def new_rows(model: Model, data: Any) -> pd.DataFrame | None:
     return (
         None if data is None else spelt_as(as_frame(data), [c for one in model.responses for c in one.data])
     )
+
+
+def stays_of(model: Model) -> Response:
+    """The response that knows the model's subjects. For a multi-state model, its event is any move."""
+    return getattr(model, "stays", model.responses[0])
+
+
+def coefficient_scales(model: Model) -> Mapping[str, str]:
+    """The coefficients that are each one log ratio or the like, with what they are."""
+    return getattr(model, "coefficient_scales", {})
+
+
+def direction_of(scale: str, null: int) -> str:
+    """How to read a coefficient on that scale, which is `null` if there is no effect."""
+    return f"above {null} means {'later' if 'time ratio' in scale else 'earlier'} events"
 
 
 def has_networks(model: Model) -> bool:

@@ -35,6 +35,15 @@ def summarise(draws: Draws, diagnostics: Diagnostics, prob: float) -> pd.DataFra
     return table.assign(ess_bulk=ess, ess_tail=ess, r_hat=np.nan)
 
 
+def central_intervals(draws: Draws, diagnostics: Diagnostics, names: list[str], prob: float) -> pd.DataFrame:
+    """The median, or the mode, as `estimate`; with `lower` and `upper`."""
+    if diagnostics.method == "map":
+        values = summarise(draws, diagnostics, prob).loc[names, ["mean", "lower", "upper"]].to_numpy()
+    else:
+        values = np.quantile(draws.samples(names), [0.5, *tail_probabilities(prob)], axis=0).T
+    return pd.DataFrame(values, names, ["estimate", "lower", "upper"])
+
+
 def draws_table(draws: Draws) -> pd.DataFrame:
     """A row for each draw. A parameter that is itself called `chain` or `draw` keeps its name."""
     table = pd.DataFrame(draws.samples(draws.names), columns=list(draws.names))

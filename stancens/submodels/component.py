@@ -11,17 +11,28 @@ from ..codegen.program import Fragment
 from ..engine.posterior import Draws
 from ..families.parameters import Parameter
 from ..priors import Prior
+from ..results.model import RowParameters
 
 RowValues = Callable[[Rows], Floats]
 
 
 class Component(ABC):
-    """A `Predictor` or a `Scalar`, in NumPy and in Stan.
+    """A `Predictor`, a `Scalar` or a `Baseline`, in NumPy and in Stan.
 
     Its *coordinates* are Stan's unconstrained parameters, on the last axis of an array.
     """
 
     parameter: Parameter
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """Those that it supplies. Each has a linear predictor, and its own run of the coordinates."""
+        return (self.parameter,)
+
+    @property
+    def smoothing_names(self) -> tuple[str, ...]:
+        """Those of `prior_names` that are part of the model, and so are kept under `priors="flat"`."""
+        return ()
 
     @property
     @abstractmethod
@@ -43,12 +54,12 @@ class Component(ABC):
         """A copy that uses those of the given priors that are its own."""
 
     @abstractmethod
-    def design(self, rows: Rows) -> tuple[Floats, Floats]:
-        """`(matrix, base)`, for the linear predictor `base + matrix @ coordinates`. One row may serve all."""
+    def designs(self, rows: Rows) -> list[tuple[Floats, Floats]]:
+        """`(matrix, base)` of each linear predictor, `base + matrix @ coordinates`. One row may serve all."""
 
     @abstractmethod
-    def closest_to(self, value: float) -> Floats:
-        """Coordinates at which the family's parameter is near `value` on every row."""
+    def start(self, residual_sd: float) -> Floats:
+        """Coordinates at which each parameter is near its starting value on every row."""
 
     @abstractmethod
     def to_user(self, coordinates: Floats) -> Floats: ...
@@ -69,8 +80,8 @@ class Component(ABC):
         """Coordinates at which each prior is at its quantile `p`."""
 
     @abstractmethod
-    def row_values(self, draws: Draws, frame: pd.DataFrame | None, groups: str) -> RowValues:
-        """The family's parameter, by (sample, row), for new rows or the fitted ones."""
+    def row_parameters(self, draws: Draws, frame: pd.DataFrame | None, groups: str) -> RowParameters:
+        """Its parameters, by (sample, row), for new rows or the fitted ones."""
 
     @abstractmethod
     def fragment(self) -> Fragment:

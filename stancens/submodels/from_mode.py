@@ -17,7 +17,6 @@ from ..engine.posterior import Draws, Posterior
 from ..priors import Flat
 from .parameters import least_squares
 from .ridge import Ridge
-from .scalar import Scalar
 from .submodel import Submodel
 
 _DRAWS_TO_CHECK = 400
@@ -86,13 +85,15 @@ class ModeFitter:
 
     def mode(self) -> Posterior:
         mode, parameters = self._modes[0], self._parameters
-        positive = [
-            isinstance(c, Scalar) and c.parameter.positive for c in parameters.components for _ in c.names
-        ]
+        positive = [c.prior_names.get(name, False) for c in parameters.components for name in c.names]
         estimate, error = parameters.to_user(mode.point), np.full(len(mode.point), np.nan)
         if mode.found:
             error = standard_errors(parameters.to_user, mode.point, mode.root, step=1e-3)
         return Posterior.at_mode(parameters.names, estimate, error, positive, self._mode_doubt)
+
+    @property
+    def best(self) -> Mode:
+        return self._modes[0]
 
     @cached_property
     def _modes(self) -> list[Mode]:
@@ -129,7 +130,8 @@ class ModeFitter:
     def _dispersed(self, centre: Floats, root: Floats, width: float = 2) -> Floats:
         """A start that is `width` times as dispersed as the posterior."""
         move = width * root @ self._rng.standard_normal(len(centre))
-        return centre + move / max(1, np.abs(move).max())  # a skewed posterior has a steep side
+        move /= max(1, np.abs(move).max())  # a skewed posterior has a steep side
+        return self._parameters.within_prior(centre, move)
 
     def _with_given_values(self, points: Iterator[Floats]) -> list[Floats]:
         """One for each chain."""
@@ -158,7 +160,7 @@ def starting_points(submodel: Submodel, rng: np.random.Generator) -> list[Floats
         at_priors = parameters.with_values(start, medians)
         refitted = least_squares(parameters, scale, at_priors[parameters.spans[0]])
         starts.append(parameters.with_values(refitted, medians))
-    if not submodel.is_location_scale or len(parameters.predictors) > 1 or submodel.family.shape:
+    if submodel.may_have_several_modes:
         move = rng.standard_normal(len(start))
-        starts += [start + sign * move / np.linalg.norm(move) for sign in (1, -1)]
+        starts += [parameters.within_prior(start, sign * move / np.linalg.norm(move)) for sign in (1, -1)]
     return starts

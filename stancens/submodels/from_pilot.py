@@ -71,12 +71,8 @@ class PilotFitter:
             2 * np.linalg.cholesky(e.system.fixed_covariance) @ rng.standard_normal(len(e.component.names))
             for e in self._estimates
         ]
-        point = np.concatenate(
-            [
-                e.point[: len(m)] + m / max(1, np.abs(m).max())
-                for e, m in zip(self._estimates, moves, strict=True)
-            ]
-        )
+        centre = np.concatenate([e.point[: len(e.component.names)] for e in self._estimates])
+        point = parameters.within_prior(centre, np.concatenate([m / max(1, np.abs(m).max()) for m in moves]))
         point = parameters.with_values(point, given)
         values: dict[str, Floats] = {}
         for estimate, (component, own) in zip(self._estimates, parameters.split(point), strict=True):

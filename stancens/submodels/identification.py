@@ -3,10 +3,12 @@
 import numpy as np
 
 from ..arrays import Floats, Mask
-from ..censoring import EXACT, LEFT, RIGHT, Observed, describe_rows
+from ..censoring import EXACT, LEFT, RIGHT, Observed, describe_rows, refuse_rows
 from ..codegen.rows import encode
 from ..errors import DataError, DataWarning, warn
 from ..families import Family
+from ..formulas.columns import clean_predictor
+from ..results.model import Response
 from .parameters import Parameters
 from .predictor import Predictor
 from .scale import OutcomeScale
@@ -39,6 +41,18 @@ def warn_if_unidentified(
             f"what the predictors explain. {_REMEDY}",
             DataWarning,
         )
+
+
+def refuse_changing_predictors(response: Response, remedy: str) -> None:
+    """For a model in which only a predictor's value at time 0 has a meaning."""
+    observed = response.observed
+    if observed.subjects is None:
+        return
+    rows = np.flatnonzero(observed.counted)
+    subjects = observed.subjects[rows]
+    for name in response.predictors:
+        changes = subjects.changes(clean_predictor(response.data[name], name, categorical=True).iloc[rows])
+        refuse_rows(observed.index[rows], changes, f"{name!r} changes within one {response.id!r}", remedy)
 
 
 def refuse_if_no_spread(family: Family, parameters: Parameters, observed: Observed) -> None:

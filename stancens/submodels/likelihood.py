@@ -5,36 +5,46 @@ from typing import Any
 
 import numpy as np
 
-from ..censoring import EXACT, MISSING, Observed
+from ..censoring import EXACT, MISSING
 from ..codegen.program import Fragment, library
 from ..codegen.rows import KINDS, StanRows, encode
-from ..families import Family
+from ..families import background
+from ..results.model import Response
+from .baseline import Baseline
 from .predictor import Predictor
 
 
-def declarations(family: Family, truncated: bool) -> list[Fragment]:
+def declarations(response: Response) -> list[Fragment]:
     """The functions and the outcome's data. These come before the parameters' fragments."""
+    family = response.family
     data = """
         int<lower=1> N;
         // 0 exact, -1 left-censored, 1 right-censored, 2 missing, 3 in (y, y_upper]
         array[N] int<lower=-1, upper=3> code;
         vector[N] y, y_upper;
         vector<lower=0>[N] weight;"""
-    if truncated:
+    if response.truncated:
         data += """
         // Each row's truncation window, coded in the same way. The outcome is already cut to it.
         array[N] int<lower=-1, upper=3> window_code;
         vector[N] window_y, window_y_upper;"""
-    data += "".join(f"\nreal {name};" for name in family.fixed)
+    if response.background:
+        data += f"\n{background.STAN_DATA}"
+    data += family.stan_declarations()
     data += (
         "\nint<lower=0, upper=1> with_outputs;  // 0 leaves the generated quantities empty, which is quicker"
     )
     return [*family.stan_functions(), library("rows"), Fragment(data=data)]
 
 
-def statements(family: Family, truncated: bool, predictors: Sequence[Predictor]) -> list[Fragment]:
+def statements(
+    response: Response, predictors: Sequence[Predictor], baseline: Baseline | None
+) -> list[Fragment]:
     """The sums and `log_lik`."""
+    family, truncated = response.family, response.truncated
     vectors = {predictor.parameter.name: predictor.stan_name for predictor in predictors}
+    if baseline and baseline.by_row:
+        vectors["curve"] = "curve"
     linear = family.stan_linear_form if len(predictors) == 1 and not predictors[0].effects else None
     kinds = [(code, "") for code in KINDS] + [
         (code, "window_") for code in KINDS if truncated and code != EXACT
@@ -43,19 +53,23 @@ def statements(family: Family, truncated: bool, predictors: Sequence[Predictor])
         transformed_data="// Rows are sorted by their code once, so that each kind is one vectorised call.",
         model=linear or "\n".join(predictor.stan_vector() for predictor in predictors),
     )
-    sums = (_sum(family, StanRows(code, prefix, vectors, bool(linear))) for code, prefix in kinds)
-    return [opening, *sums, _log_lik(family, truncated, predictors)]
+    sums = (_sum(response, StanRows(code, prefix, vectors, bool(linear))) for code, prefix in kinds)
+    curve = [Fragment(model=baseline.stan_vector())] if baseline else []
+    return [opening, *curve, *sums, _log_lik(response, predictors, baseline)]
 
 
-def data(family: Family, truncated: bool, observed: Observed) -> dict[str, Any]:
+def data(response: Response) -> dict[str, Any]:
     """The values of what `declarations` declares."""
+    family, truncated, observed = response.family, response.truncated, response.observed
     window, missing = observed.window, observed.outcome.code == MISSING
     values: dict[str, Any] = {
         "N": len(observed),
         "weight": observed.weights,
         "with_outputs": 1,
-        **family.fixed,
+        **family.stan_data(),
     }
+    if response.background:
+        values["background"] = observed.background
     sets = {"": observed.outcome.within(window.lower, window.upper), "window_": window}
     for prefix in list(sets)[: 1 + truncated]:
         values |= {prefix + key: array for key, array in encode(sets[prefix], family.positive).items()}
@@ -63,8 +77,13 @@ def data(family: Family, truncated: bool, observed: Observed) -> dict[str, Any]:
     return values
 
 
-def _sum(family: Family, rows: StanRows) -> Fragment:
-    name, own = rows.name, family.stan_sum(rows)
+def _sum(response: Response, rows: StanRows) -> Fragment:
+    name, family = rows.name, response.family
+    own = (
+        background.stan_sum(family, rows)
+        if response.background and rows.code == EXACT
+        else family.stan_sum(rows)
+    )
     selection = f"rows_with({rows.prefix}code, {rows.code}, weight)"
     return Fragment(
         transformed_data=f"""array[size({selection})] int {name} = {selection};
@@ -74,16 +93,21 @@ def _sum(family: Family, rows: StanRows) -> Fragment:
     )
 
 
-def _log_lik(family: Family, truncated: bool, predictors: Sequence[Predictor]) -> Fragment:
+def _log_lik(response: Response, predictors: Sequence[Predictor], baseline: Baseline | None) -> Fragment:
+    family = response.family
     values = {p.linked_name: f"{p.link.name}({p.name})" for p in family.declared}
     values |= {p.name: p.name for p in family.declared}
     for p in (predictor.parameter for predictor in predictors):
         values |= {p.name: f"{p.link.inverse_name}({p.linked_name}[n])", p.linked_name: f"{p.linked_name}[n]"}
-    row = "\n- ".join(
-        family.stan_log_lik(f"{prefix}code[n]", f"{prefix}y[n]", f"{prefix}y_upper[n]", values)
-        for prefix in ("", "window_")[: 1 + truncated]
-    )
     vectors = "\n".join(predictor.stan_vector(for_gradients=False) for predictor in predictors)
+    if baseline:
+        vectors += f"\n{baseline.stan_vector(for_gradients=False)}"
+        values["curve"] = "curve[pattern[n]]'" if baseline.by_row else "curve"
+    own, *window = (
+        family.stan_log_lik(f"{prefix}code[n]", f"{prefix}y[n]", f"{prefix}y_upper[n]", values)
+        for prefix in ("", "window_")[: 1 + response.truncated]
+    )
+    row = "\n- ".join([background.stan_log_lik(family, own, values) if response.background else own, *window])
     return Fragment(
         generated_quantities=f"""
         vector[with_outputs * N] log_lik;  // unweighted, in the data's order and units

@@ -10,7 +10,6 @@ import numpy as np
 from ..arrays import Floats, spans
 from ..engine.posterior import Draws
 from ..errors import DataError, ModelError, no_such_parameter
-from ..families import Family
 from ..families.parameters import IDENTITY, Parameter
 from ..priors import LKJ, Beta, Prior, PriorChoice, read_priors
 from .basis import Basis
@@ -30,11 +29,9 @@ class Parameters:
     given: Mapping[str, Prior]
 
     @classmethod
-    def build(
-        cls, family: Family, terms: Mapping[str, Terms], scale: OutcomeScale, priors: PriorChoice
-    ) -> "Parameters":
-        size = len(terms[family.location].fixed.names)
-        plain = cls(tuple(_component(p, terms.get(p.name), scale, size) for p in family.free), {})
+    def build(cls, components: Iterable[Component], priors: PriorChoice) -> "Parameters":
+        """From components that have their default priors."""
+        plain = cls(tuple(components), {})
         for name, count in Counter([*plain.names, *plain.pooled_names]).items():
             if count > 1:
                 raise DataError(
@@ -44,6 +41,7 @@ class Parameters:
         # A flat prior on an effect's scale leaves no posterior, so "flat" means the other parameters.
         if not isinstance(priors, str):
             positive |= {name: True for effect in plain.effects for name in effect.priors}
+            positive |= {name: False for part in plain.components for name in part.smoothing_names}
         special = {name: type(prior) for name, prior in plain.priors.items() if isinstance(prior, Beta | LKJ)}
         given = read_priors(priors, positive, special)
         for name in (name for name in given if f"{name} (centred)" in given and not isinstance(priors, str)):
@@ -82,6 +80,19 @@ class Parameters:
         """Where each component's coordinates are."""
         return spans(len(part.names) for part in self.components)
 
+    @cached_property
+    def linear_spans(self) -> list[slice]:
+        """Where the coordinates of each of the family's parameters are."""
+        return spans(matrix.shape[1] for part in self.components for matrix, _ in part.designs(slice(0)))
+
+    def within_prior(self, centre: Floats, move: Floats) -> Floats:
+        """`centre + move`, or less far if the prior rules that out."""
+        with np.errstate(all="ignore"):
+            for share in 0.5 ** np.arange(30):
+                if all(np.isfinite(c.log_prior(own, True)) for c, own in self.split(centre + share * move)):
+                    break
+        return centre + share * move
+
     def split(self, array: Floats) -> list[tuple[Component, Floats]]:
         """Each component with its part of the last axis."""
         return [(part, array[..., span]) for part, span in zip(self.components, self.spans, strict=True)]
@@ -106,8 +117,8 @@ class Parameters:
         return np.concatenate([part.from_stan(variables) for part in self.components], axis=-1)
 
     def family_values(self, linear: Iterable[Floats]) -> dict[str, Floats]:
-        """The family's parameters by name, from each component's linear predictor."""
-        pairs = zip((part.parameter for part in self.components), linear, strict=True)
+        """The family's parameters by name, from each one's linear predictor."""
+        pairs = zip((p for part in self.components for p in part.parameters), linear, strict=True)
         return {parameter.name: parameter.link.inverse(values) for parameter, values in pairs}
 
     def draws(self, coordinates: Floats, pooled: Sequence[tuple[Floats, Floats]] = ()) -> Draws:
@@ -128,7 +139,12 @@ class Parameters:
         values = [
             given.get(name, value) for name, value in zip(self.names, self.to_user(coordinates), strict=True)
         ]
-        links = {part.names[0]: part.parameter.link for part in self.components if isinstance(part, Scalar)}
+        links = {
+            name: part.parameter.link
+            for part in self.components
+            for name in part.names
+            if part.prior_names.get(name)
+        }
         sds = {name for effect in self.effects for name in effect.scale_names[: effect.width]}
         for name, value in given.items():
             with np.errstate(all="ignore"):
@@ -141,10 +157,10 @@ class Parameters:
         return np.concatenate([convert(part, piece) for part, piece in self.split(array)], axis=-1)
 
 
-def _component(
-    parameter: Parameter, terms: Terms | None, scale: OutcomeScale, coefficients: int
-) -> Component:
-    if terms is None:
+def component_for(parameter: Parameter, formulas: Mapping[str, Terms], scale: OutcomeScale) -> Component:
+    """`formulas` has the location's terms first."""
+    coefficients = len(next(iter(formulas.values())).fixed.names)
+    if (terms := formulas.get(parameter.name)) is None:
         return Scalar(parameter, parameter.default_prior(scale, coefficients))
     centre, spread, intercept = parameter.predictor_prior(scale, coefficients)
     basis = Basis.of(terms.fixed.fitted, terms.fixed.names, scale.weights, centre, spread)
@@ -162,5 +178,5 @@ def least_squares(parameters: Parameters, scale: OutcomeScale, coefficients: Flo
     # An outlier hundreds of sds out would overflow a light-tailed family.
     sigma = max(np.sqrt(shares @ residuals**2), np.abs(residuals).max() / 10)
     sigma = float(sigma if sigma > 1e-9 * scale.spread else scale.spread)
-    others = (part.closest_to(part.parameter.starting_value(sigma)) for part in parameters.components[1:])
+    others = (part.start(sigma) for part in parameters.components[1:])
     return np.concatenate([coefficients, *others])

@@ -14,8 +14,9 @@ from ..engine.differences import row_derivatives
 from ..engine.posterior import Draws
 from ..families.parameters import Parameter
 from ..priors import Normal, Prior, stan_rows
+from ..results.model import RowParameters
 from .basis import Basis
-from .component import Component, RowValues
+from .component import Component
 from .random_effects import RandomEffect, Setting
 from .scale import OutcomeScale
 from .terms import Terms
@@ -33,6 +34,7 @@ class Predictor(Component):
     basis: Basis
     scale: OutcomeScale
     intercept_prior: Prior | None = None  # in place of the usual default
+    widening: Floats | float = 0.0  # for each default prior, a further sd that is added in squares
     given: Mapping[str, Prior] = field(default_factory=dict)
     on_ridge: bool = False  # whether Stan's parameter is the distance from a `Ridge`
 
@@ -71,7 +73,7 @@ class Predictor(Component):
         sds = _SLOPE_SD * np.linalg.norm(self.basis.root, axis=1)
         if self.terms.fixed.names[0] == "Intercept":
             sds[0] *= _INTERCEPT_SD / _SLOPE_SD
-        defaults = zip(names, self.basis.shift.tolist(), sds.tolist(), strict=True)
+        defaults = zip(names, self.basis.shift.tolist(), np.hypot(sds, self.widening).tolist(), strict=True)
         priors: dict[str, Prior] = {name: Normal(mean, sd) for name, mean, sd in defaults}
         if self.intercept_prior and self.terms.fixed.names[0] == "Intercept":
             priors[names[0]] = self.intercept_prior
@@ -83,7 +85,11 @@ class Predictor(Component):
     def design(self, rows: Rows) -> tuple[Floats, Floats]:
         return self.basis.matrix[rows], self.basis.base[rows] + self.terms.fitted_offset[rows]
 
-    def closest_to(self, value: float) -> Floats:
+    def designs(self, rows: Rows) -> list[tuple[Floats, Floats]]:
+        return [self.design(rows)]
+
+    def start(self, residual_sd: float) -> Floats:
+        value = self.parameter.starting_value(residual_sd)
         gap = self.parameter.link.forward(np.array(value)) - self.basis.base
         return gap @ self.basis.matrix / np.square(self.basis.matrix).sum(axis=0)
 
@@ -124,17 +130,17 @@ class Predictor(Component):
         values = np.stack([prior.quantile(p[..., k]) for k, prior in enumerate(self.priors.values())], -1)
         return (values - shift) @ np.linalg.inv(matrix).T
 
-    def row_values(self, draws: Draws, frame: pd.DataFrame | None, groups: str) -> RowValues:
+    def row_parameters(self, draws: Draws, frame: pd.DataFrame | None, groups: str) -> RowParameters:
         coefficients = draws.samples(self.names)
         matrix, offset = self.terms.fixed.matrix(frame), self.terms.offset(frame)
         effects = [effect.row_values(draws, frame, groups) for effect in self.effects]
 
-        def values(rows: Rows) -> Floats:
+        def values(rows: Rows) -> dict[str, Floats]:
             linear = coefficients @ matrix[rows].T
             linear += offset[rows]
             for effect in effects:
                 linear += effect(rows)
-            return self.parameter.link.inverse(linear)
+            return {self.parameter.name: self.parameter.link.inverse(linear)}
 
         return values
 

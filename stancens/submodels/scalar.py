@@ -13,7 +13,8 @@ from ..engine.differences import row_derivatives
 from ..engine.posterior import Draws
 from ..families.parameters import LOGIT, Parameter
 from ..priors import FLAT_ON_LOGIT, Flat, Prior, stan_rows
-from .component import Component, RowValues
+from ..results.model import RowParameters
+from .component import Component
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +39,11 @@ class Scalar(Component):
     def with_priors(self, given: Mapping[str, Prior]) -> "Scalar":
         return replace(self, prior=given.get(self.parameter.name, self.prior))
 
-    def design(self, rows: Rows) -> tuple[Floats, Floats]:
-        return np.ones((1, 1)), np.zeros(1)
+    def designs(self, rows: Rows) -> list[tuple[Floats, Floats]]:
+        return [(np.ones((1, 1)), np.zeros(1))]
 
-    def closest_to(self, value: float) -> Floats:
-        return self.from_user(np.array([value]))
+    def start(self, residual_sd: float) -> Floats:
+        return self.from_user(np.array([self.parameter.starting_value(residual_sd)]))
 
     def to_user(self, coordinates: Floats) -> Floats:
         return self.parameter.link.inverse(coordinates)
@@ -67,9 +68,9 @@ class Scalar(Component):
     def prior_quantile(self, p: Floats) -> Floats:
         return self.from_user(self.prior.quantile(p, self.parameter.positive))
 
-    def row_values(self, draws: Draws, frame: pd.DataFrame | None, groups: str) -> RowValues:
+    def row_parameters(self, draws: Draws, frame: pd.DataFrame | None, groups: str) -> RowParameters:
         samples = draws.samples(self.names)
-        return lambda rows: samples
+        return lambda rows: {self.parameter.name: samples}
 
     def fragment(self) -> Fragment:
         name = self.parameter.name

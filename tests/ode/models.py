@@ -96,7 +96,7 @@ def curve(fit, name, times, **options):
 def log_density(model, points, **data):
     """Stan's log density and gradient, from the compiled program and the public data."""
     options = FitOptions(progress=False)
-    with open_runner(
-        model.integrator.target.program.code, model.stan_data | data, options, optimize=False
-    ) as runner:
+    unused = {"n_pairs": 0} | dict.fromkeys(["pair", "pair_shape", "unpooled_scale"], np.empty(0))
+    code = model.integrator.target.program.code
+    with open_runner(code, unused | model.stan_data | data, options, optimize=False) as runner:
         return runner.log_density(np.atleast_2d(points))

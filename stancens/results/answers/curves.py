@@ -1,10 +1,12 @@
-"""The survival curve that a model expects a nonparametric estimate of its rows to show.
+"""Curves for plots: above all, the survival that a model expects a nonparametric estimate to show.
 
 That is the mean of the rows' curves only if who is watched, and for how long, does not depend on the
 predictors. Kaplan-Meier's estimate multiplies up the hazards of whoever is at risk, and so does this.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,19 +14,68 @@ from scipy import sparse
 
 from ...arrays import Floats, Integers, blocks
 from ...censoring import EXACT, LEFT, RIGHT, Observed
+from ...errors import DataError, collect_warnings
+from ...families import Distribution
 from ...parallel import BLOCK_CELLS, in_parallel
 from .estimates import Estimates, Layout, Report
-from .predictive import Parameters, Predictive
+from .population import Population
+from .prediction import Estimand
+from .predictive import Parameters, Predictive, QuantityValues
 
 # A plot can show no more than this many rows and draws tell it.
 _MOST_ROWS, _MOST_DRAWS, _TYPICAL_DRAWS = 400, 500, 16
 _EXITS_IN_A_SET = 8
 _ROUNDS = 300
+_MOST_AVERAGED = 3000
 
 
-def expected_survival(predictive: Predictive, rows: Integers, times: Floats, prob: float) -> pd.DataFrame:
-    """The share above each time, among values in the range that these fitted rows' windows cover."""
-    predictive, observed = predictive.thinned(_MOST_DRAWS), predictive.response.observed[rows]
+def population_curve(
+    predictive: Predictive, rows: Integers, quantity: str, times: Floats, prob: float, **arguments: Any
+) -> pd.DataFrame:
+    """A quantity of these rows as one population, on as many rows and draws as a plot can show."""
+    rows = rows[predictive.weights[rows] > 0]
+    if not len(rows):
+        raise DataError("A group holds no subject's first row, so it has no curve from time 0. Change by=.")
+    some = replace(predictive.thinned(_MOST_DRAWS), only=_sample(rows))
+    estimand = Estimand.read(some, quantity, t=times, **arguments)
+    return pd.DataFrame(estimand.by_population(some, None, Report(prob)))
+
+
+def hazard_at_risk(predictive: Predictive, rows: Integers, times: Floats, prob: float) -> pd.DataFrame:
+    """The mean hazard of the fitted rows that the model expects to be at risk, were none censored."""
+    predictive, observed, rows = predictive.thinned(_MOST_DRAWS), predictive.response.observed, _sample(rows)
+    spans = {
+        "entry": observed.window.lower,
+        "end": np.where(observed.continued, observed.outcome.lower, np.inf),
+    }
+
+    def at_risk(family: Distribution, p: Parameters, t: Floats, entry: Floats, end: Floats) -> QuantityValues:
+        log_share = np.where(
+            (entry < t) & (t <= end), family.log_sf(t, **p) - family.log_sf(entry, **p), -np.inf
+        )
+        return QuantityValues(np.exp(family.log_hazard(t, **p)), log_share)
+
+    population = Population(predictive, rows, observed.weights[rows])
+    curve = [population.average(at_risk, {"t": np.asarray(t), **spans}) for t in times]
+    with collect_warnings():  # where nobody is at risk, the curve has a gap
+        return _table(np.transpose(curve), predictive, times, prob)
+
+
+def _sample(rows: Integers) -> Integers:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_AVERAGED])
+
+
+def _table(curve: Floats, predictive: Predictive, times: Floats, prob: float) -> pd.DataFrame:
+    estimates = Estimates("curve", Layout(predictive.draws.shape, "t", pd.Index(times)), Report(prob))
+    estimates.add(curve, slice(None))
+    return pd.DataFrame(estimates.result())
+
+
+def expected_survival(
+    predictive: Predictive, rows: Integers, observed: Observed, times: Floats, prob: float
+) -> pd.DataFrame:
+    """The share above each time, among values in the range that the windows of these fitted rows cover."""
+    predictive = predictive.thinned(_MOST_DRAWS)
     outcome, window = observed.outcome, observed.window
     strata = _Strata(predictive, rows, times[len(times) // 2])
     enters, leaves = (
@@ -43,9 +94,7 @@ def expected_survival(predictive: Predictive, rows: Integers, times: Floats, pro
         curve = 1 - _from_risk_sets(predictive, observed, strata, times[::-1], -1)[:, ::-1]
     else:
         curve = _from_masses(predictive, rows, strata, times)
-    estimates = Estimates("survival", Layout(predictive.draws.shape, "t", pd.Index(times)), Report(prob))
-    estimates.add(curve, slice(None))
-    return pd.DataFrame(estimates.result())
+    return _table(curve, predictive, times, prob)
 
 
 class _Strata:

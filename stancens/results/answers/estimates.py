@@ -1,7 +1,8 @@
 """From draws of an answer to what users get: a table of estimates with intervals, or the labelled draws."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -65,13 +66,16 @@ class Layout:
             return self.items
         if self.dimension is None:
             return self.points
-        items = (
-            self.items if isinstance(self.items, pd.MultiIndex) else pd.MultiIndex.from_arrays([self.items])
+        items, points = (
+            index if isinstance(index, pd.MultiIndex) else pd.MultiIndex.from_arrays([index])
+            for index in (self.items, self.points)
         )
-        points = pd.MultiIndex.from_arrays([self.points])
         return pd.MultiIndex(
             [*items.levels, *points.levels],
-            [*(np.repeat(codes, len(points)) for codes in items.codes), np.tile(points.codes[0], len(items))],
+            [
+                *(np.repeat(codes, len(points)) for codes in items.codes),
+                *(np.tile(codes, len(items)) for codes in points.codes),
+            ],
             names=[*items.names, *points.names],
         )
 
@@ -149,10 +153,18 @@ class Estimates:
         labels = {"chain": np.arange(layout.shape[0]), "draw": np.arange(layout.shape[1])}
         if layout.dimension is not None:
             labels[layout.dimension] = np.asarray(layout.items.to_flat_index())
-        if layout.points is not None:
+        if isinstance(layout.points, pd.MultiIndex):  # each of its levels crossed with the others
+            labels |= {name: layout.points.unique(name).to_numpy() for name in layout.points.names}
+        elif layout.points is not None:
             labels[str(layout.points.name)] = layout.points.to_numpy()
         values = self._values.reshape([len(axis) for axis in labels.values()])
         return DataArray(values, labels, list(labels), self.name, {"long_name": layout.title or self.name})
+
+
+def labels_in_order(labels: Iterable[tuple[Any, ...]], names: Sequence[Any]) -> pd.MultiIndex:
+    """With levels in the order that they appear, so that pandas does not warn of look-ups as unsorted."""
+    codes, levels = zip(*(pd.Series(own).factorize() for own in zip(*labels, strict=True)), strict=True)
+    return pd.MultiIndex(levels, codes, names=names)
 
 
 def _interpolate(ordered: Floats, positions: Floats) -> Floats:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ...arrays import Floats
-from ...families import Family
+from ...families import Distribution
 from ...parallel import in_parallel
 from .population import Population
 from .predictive import Inputs, Parameters, Quantity, QuantityValues
@@ -28,7 +28,7 @@ def tabulated(quantity: Quantity, population: Population, inputs: Inputs) -> Qua
     others = {name: values for name, values in predictive.parameters(rows[:2]).items() if name != location}
     if any(values.shape[-1] > 1 for values in others.values()):
         return quantity
-    low, high = population.extremes(lambda p: p[location])[..., None]
+    low, high = population.extremes(lambda p: p[location], {})[..., None]
 
     def build(size: int, samples: slice) -> tuple[list[Floats], Floats]:
         # One spare point at each end keeps every row between the middle two of its four.
@@ -59,7 +59,7 @@ def _error(tables: list[Floats]) -> float:
 
 
 def _look_up(
-    tables: list[Floats], low: Floats, step: Floats, family: Family, p: Parameters, **__: Floats
+    tables: list[Floats], low: Floats, step: Floats, family: Distribution, p: Parameters, **__: Floats
 ) -> QuantityValues:
     """The cubic through the four nearest points."""
     samples, size = tables[0].shape

@@ -9,7 +9,17 @@ import numpy as np
 
 from ...arrays import Floats, Integers
 from ...parallel import in_parallel
-from .predictive import Inputs, Parameters, Predictive, Quantity, QuantityValues, cdf, inputs_at, survival
+from .predictive import (
+    Inputs,
+    Parameters,
+    Predictive,
+    Quantity,
+    QuantityValues,
+    cdf,
+    inputs_at,
+    quantile,
+    survival,
+)
 
 Part = TypeVar("Part")
 
@@ -52,21 +62,24 @@ class Population:
         with np.errstate(invalid="ignore"):
             return result.total / result.weight
 
-    def extremes(self, function: Callable[[Parameters], Floats]) -> Floats:
+    def extremes(self, function: Callable[..., Floats], inputs: Inputs) -> Floats:
         """The least and the greatest, over the rows, of a function of the parameters: shape (2, sample)."""
 
         def block(part: slice) -> Floats:
-            values = function(self.predictive.parameters(self.rows[part]))
+            values = function(
+                self.predictive.parameters(self.rows[part]), **inputs_at(inputs, self.rows[part])
+            )
             return np.array([-values.min(axis=1), values.max(axis=1)])
 
         return self.reduce(block, lambda a, b: np.maximum(a, b)) * [[-1], [1]]
 
-    def quantile(self, q: float) -> Floats:
-        """The value, by sample, below which lies a share `q` of the population."""
+    def quantile(self, inputs: Inputs) -> Floats:
+        """The value, by sample, below which lies a share `q` of the population, or of those above `given`."""
         from scipy.optimize.elementwise import find_root
 
-        family = self.predictive.family
-        low, high = self.extremes(lambda p: family.quantile(q, **p))
+        family, q = self.predictive.family, float(inputs["q"])
+        given = {key: values for key, values in inputs.items() if key != "q"}
+        low, high = self.extremes(lambda p, **own: quantile(family, p, **own).values, inputs)
         if not (open_ := np.flatnonzero(low < high)).size:
             return low
 
@@ -75,13 +88,16 @@ class Population:
             y = np.exp(linear) if family.positive else linear
             tail = cdf if q < 0.5 else survival
 
-            def at_y(_: object, p: Parameters) -> QuantityValues:
-                values = np.zeros(np.broadcast_shapes(*map(np.shape, p.values())))
+            def at_y(_: object, p: Parameters, **own: Floats) -> QuantityValues:
+                values, shares = np.zeros((2, *np.broadcast_shapes(*map(np.shape, p.values()))))
                 active = {name: v[samples] if np.shape(v)[:1] == low.shape else v for name, v in p.items()}
-                values[samples] = tail(family, active, y[:, None]).values
-                return QuantityValues(values)
+                values[samples], log_share = tail(family, active, y[:, None], **own)
+                if log_share is None:
+                    return QuantityValues(values)
+                shares[samples] = log_share
+                return QuantityValues(values, shares)
 
-            share = np.clip(self.average(at_y, {})[samples], 1e-300, 1 - 1e-16)
+            share = np.clip(self.average(at_y, given)[samples], 1e-300, 1 - 1e-16)
             return np.log(share / (1 - share)) * (1 if q < 0.5 else -1) - np.log(q / (1 - q))
 
         with np.errstate(all="ignore"):

@@ -1,16 +1,17 @@
 """`Prediction`: the fitted distribution of some rows, ready for questions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...arrays import Floats
+from ...arrays import Floats, Integers
 from ...censoring import RIGHT, numbers
-from ...errors import ModelError, suggest
+from ...errors import ModelError, StancensWarning, suggest, warn
 from ...parallel import in_parallel
 from .estimates import Answer, Estimates, Layout, Report
 from .lookup import tabulated
@@ -25,6 +26,9 @@ from .predictive import (
 )
 from .sampling import sample_members, sample_rows
 
+# From some rows to their values by (sample, row) at one or more points, each with the point's position.
+Evaluation = Callable[[Integers], Iterator[tuple[int, Floats]]]
+
 
 class Prediction:
     """The distribution of the true outcome, before censoring and truncation. `fit.predict` returns one.
@@ -32,6 +36,8 @@ class Prediction:
     Each method returns a data frame with the posterior median as `estimate`, and a central interval as
     `lower` and `upper`. `prob=` sets the interval's mass, and `draws=True` returns the draws as a DataArray.
     `t` is a number, a list of numbers, or the name of a column that holds a time for each row.
+    `given` makes an answer conditional on Y > given. It is a number, a column's name or a value for each row.
+    Times are still counted from the outcome's own zero.
 
     When rows are averaged, each answer is that of their mixture: the population's median is the value that
     half of it exceeds, and its hazard is that among its survivors.
@@ -42,35 +48,50 @@ class Prediction:
         self._report, self._seed = report, seed
         predictive.parameters  # noqa: B018 - unusable rows are refused here, not at the first question
 
-    def mean(self, *, prob: float | None = None, draws: bool | None = None) -> Answer:
+    def mean(self, given: Any = None, *, prob: float | None = None, draws: bool | None = None) -> Answer:
         """The latent mean, which ignores limits. Where tails are too heavy for one, it warns."""
-        return self._ask("mean", prob, draws)
+        return self._ask("mean", prob, draws, given=given)
 
-    def median(self, *, prob: float | None = None, draws: bool | None = None) -> Answer:
+    def median(self, given: Any = None, *, prob: float | None = None, draws: bool | None = None) -> Answer:
         """The median."""
-        return self._ask("median", prob, draws)
+        return self._ask("median", prob, draws, given=given)
 
-    def quantile(self, q: Any, *, prob: float | None = None, draws: bool | None = None) -> Answer:
+    def quantile(
+        self, q: Any, given: Any = None, *, prob: float | None = None, draws: bool | None = None
+    ) -> Answer:
         """The value below which the outcome lies with probability `q`: a number, or a list of them."""
-        return self._ask("quantile", prob, draws, q=q)
+        return self._ask("quantile", prob, draws, q=q, given=given)
 
-    def cdf(self, t: Any, *, prob: float | None = None, draws: bool | None = None) -> Answer:
+    def cdf(
+        self, t: Any, given: Any = None, *, prob: float | None = None, draws: bool | None = None
+    ) -> Answer:
         """P(Y <= t)."""
-        return self._ask("cdf", prob, draws, t=t)
+        return self._ask("cdf", prob, draws, t=t, given=given)
 
     def survival(
         self, t: Any, given: Any = None, *, prob: float | None = None, draws: bool | None = None
     ) -> Answer:
-        """P(Y > t), or P(Y > t | Y > given). `given` is a number, a column's name or a value for each row."""
+        """P(Y > t)."""
         return self._ask("survival", prob, draws, t=t, given=given)
 
     def hazard(self, t: Any, *, prob: float | None = None, draws: bool | None = None) -> Answer:
         """The density at `t`, divided by P(Y > t)."""
         return self._ask("hazard", prob, draws, t=t)
 
-    def rmst(self, t: Any, *, prob: float | None = None, draws: bool | None = None) -> Answer:
-        """The restricted mean E[min(Y, t)]: the area under the survival curve up to `t`."""
-        return self._ask("rmst", prob, draws, t=t)
+    def rmst(
+        self,
+        t: Any,
+        given: Any = None,
+        discount: float | None = None,
+        *,
+        prob: float | None = None,
+        draws: bool | None = None,
+    ) -> Answer:
+        """The restricted mean: the area under the survival curve up to `t`, from 0 or from `given`.
+
+        Time that is lived u later than that start counts `exp(-discount * u)`.
+        """
+        return self._ask("rmst", prob, draws, t=t, given=given, discount=discount)
 
     def recorded_mean(
         self, left: Any = None, right: Any = None, *, prob: float | None = None, draws: bool | None = None
@@ -148,12 +169,19 @@ class Estimand:
         shown = {
             key: v
             for key, v in estimand.inputs[0].items()
-            if estimand.points is None or key not in ("t", "q")
+            if (estimand.points is None and name != "median") or key not in ("t", "q")
         }
-        title = name + (describe_arguments(shown, given) if name != "median" else "")
+        title = name + describe_arguments(shown, given)
         outcome = predictive.response.observed.outcome
         if name == "mean" and predictive.family.positive and (outcome.code == RIGHT).any():
             title += " (no horizon)"
+        response = predictive.response
+        if name == "cdf" and (column := response.left_side.other_events(response.data)):
+            warn(
+                f"{column!r} has more than two values, and the model treats all but one as censoring. If "
+                "another is a competing event, cdf() overstates the risk. Use sc.MultiState and incidence().",
+                StancensWarning,
+            )
         return replace(estimand, title=title)
 
     @classmethod
@@ -166,15 +194,21 @@ class Estimand:
             raise ModelError(f"The {name} has no argument {key}=. It takes {', '.join(takes) or 'none'}.")
         if "left" in takes:
             return cls(name, quantity, [predictive.limits(**given)])
-        if not takes:
-            return cls(name, quantity, [{"q": np.asarray(0.5)} if name == "median" else {}])
         axis = takes[0]
-        if (asked := given.pop(axis, None)) is None:
+        others = {key: predictive.read(value, key) for key, value in given.items() if key not in ("t", "q")}
+        if "discount" in others:
+            read_discount(given["discount"])
+            if not (predictive.family.positive or "given" in others):
+                raise ModelError(
+                    "discount= needs a start to count from. Pass given=, or use a family of times."
+                )
+        if axis == "given":
+            return cls(name, quantity, [others | ({"q": np.asarray(0.5)} if name == "median" else {})])
+        if (asked := given.get(axis)) is None:
             raise ModelError(f"The {name} needs {axis}=, a number or a list of them.")
-        others = {key: predictive.read(value, key) for key, value in given.items()}
         if axis == "t" and isinstance(asked, str):
             return cls(name, quantity, [{axis: predictive.read(asked, axis), **others}])
-        values = _read_points(asked, axis)
+        values = read_points(asked, axis)
         inputs = [{axis: np.asarray(value), **others} for value in values]
         return cls(name, quantity, inputs, pd.Index(values, name=axis) if np.ndim(asked) else None)
 
@@ -192,18 +226,24 @@ class Estimand:
 
         distinct = Population(predictive, order[starts[:-1]], np.diff(starts).astype(float))
 
-        def block(quantity: Quantity, point: int, part: slice) -> None:
-            rows, copies = distinct.rows[part], order[starts[part.start] : starts[part.stop]]
-            cells = quantity(
-                predictive.family, predictive.parameters(rows), **inputs_at(self.inputs[point], rows)
-            )
-            estimates.add(cells.values, copies, point, kinds[copies] - part.start)
+        def block(evaluate: Evaluation, part: slice) -> None:
+            copies = order[starts[part.start] : starts[part.stop]]
+            for point, values in evaluate(distinct.rows[part]):
+                estimates.add(values, copies, point, kinds[copies] - part.start)
+
+        for evaluate in self._evaluations(distinct):
+            in_parallel(partial(block, evaluate), predictive.blocks(len(distinct.rows)))
+        return estimates.result()
+
+    def _evaluations(self, population: Population) -> Iterator[Evaluation]:
+        predictive = population.predictive
+
+        def evaluate(quantity: Quantity, point: int, rows: Integers) -> Iterator[tuple[int, Floats]]:
+            inputs = inputs_at(self.inputs[point], rows)
+            yield point, quantity(predictive.family, predictive.parameters(rows), **inputs).values
 
         for point, inputs in enumerate(self.inputs):
-            in_parallel(
-                partial(block, self._quickest(distinct, inputs), point), predictive.blocks(len(distinct.rows))
-            )
-        return estimates.result()
+            yield partial(evaluate, self._quickest(population, inputs), point)
 
     def by_population(self, predictive: Predictive, by: Any, report: Report) -> Answer:
         """The answer for all rows together, or for each group of them."""
@@ -225,7 +265,7 @@ class Estimand:
             population = Population.of(predictive, rows, kinds)
             for point, inputs in enumerate(self.inputs):
                 if self.quantity is quantile:
-                    values = population.quantile(float(inputs["q"]))
+                    values = population.quantile(inputs)
                 else:
                     values = population.average(self._quickest(population, inputs), inputs)
                 yield slice(item, item + 1), point, values[:, None]
@@ -244,7 +284,13 @@ def describe_arguments(inputs: Inputs, given: Mapping[str, Any]) -> str:
     return f" ({', '.join(parts)})" if parts else ""
 
 
-def _read_points(asked: Any, axis: str) -> Floats:
+def read_discount(given: Any) -> float:
+    if isinstance(given, bool) or not isinstance(given, Real) or not 0 <= float(given) < np.inf:
+        raise ModelError(f"discount= must be a rate per unit of time, such as 0.03, not {given!r}.")
+    return float(given)
+
+
+def read_points(asked: Any, axis: str) -> Floats:
     values = numbers(asked, axis)
     if not len(values) or np.isnan(values).any():
         raise ModelError(f"{axis} must be a number or a list of numbers, with none missing.")

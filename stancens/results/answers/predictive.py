@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Integers, Rows, blocks
-from ...censoring import check_weights, per_row, refuse_rows
+from ...censoring import Subjects, check_weights, per_row, refuse_rows
 from ...censoring.expressions import evaluate_numbers
 from ...engine.posterior import Draws
 from ...errors import DataError, ModelError, suggest
-from ...families import Family
+from ...families import Distribution
 from ...parallel import BLOCK_CELLS
 from ..grouping import kept_column, row_labels
 from ..model import Model, Response, RowParameters, check_groups, new_rows
@@ -23,15 +23,31 @@ Parameters = Mapping[str, Any]
 Inputs = Mapping[str, Floats]
 
 
+class Extension(Protocol):
+    """Turns the fitted distribution into another, with further parameters."""
+
+    def family(self, inner: Distribution) -> Distribution: ...
+
+    def parameters(self, predictive: "Predictive", inner: RowParameters) -> RowParameters: ...
+
+    def keys(self, predictive: "Predictive") -> list[Any]:
+        """Values by row that, with the predictors, settle those parameters."""
+
+
 @dataclass(frozen=True, eq=False)
 class Predictive:
-    """Fitted rows, or new ones in `data`, with the draws of one outcome's distribution on each."""
+    """Fitted rows, or new ones in `data`, with the draws of one outcome's distribution on each.
+
+    Averages count all the rows, or else `only` those.
+    """
 
     model: Model
     draws: Draws
     data: pd.DataFrame | None = None
     outcome: int = 0
     groups: str = "known"
+    extensions: tuple[Extension, ...] = ()
+    only: Integers | None = None
 
     @classmethod
     def of(
@@ -54,9 +70,12 @@ class Predictive:
     def response(self) -> Response:
         return self.model.responses[self.outcome]
 
-    @property
-    def family(self) -> Family:
-        return self.response.family
+    @cached_property
+    def family(self) -> Distribution:
+        family: Distribution = self.response.family
+        for extension in self.extensions:
+            family = extension.family(family)
+        return family
 
     @cached_property
     def parameters(self) -> RowParameters:
@@ -70,10 +89,32 @@ class Predictive:
                 location: np.broadcast_to(values[location], (self.draws.size, len(positions[rows])))
             }
 
-        return at
+        extended: RowParameters = at
+        for extension in self.extensions:
+            extended = extension.parameters(self, extended)
+        return extended
 
     @cached_property
     def weights(self) -> Floats:
+        """How much each row counts in an average. A subject counts once, with its first row."""
+        weights, positions = self.row_weights, np.arange(len(self.frame))
+        if (subjects := self.subjects) is not None:
+            weights = weights * np.isin(positions, subjects.first)
+        return weights if self.only is None else weights * np.isin(positions, self.only)
+
+    @property
+    def subjects(self) -> Subjects | None:
+        """New rows are a subject each, unless they have the model's id and its starts."""
+        response, frame = self.response, self.frame
+        if self.data is None or response.id is None:
+            return response.observed.subjects if self.data is None else None
+        start = (response.truncation or [None])[0]
+        if response.id not in frame or not isinstance(start, str) or start not in frame:
+            return None
+        return Subjects.read(frame, response.id, per_row(frame, start, "start"))
+
+    @property
+    def row_weights(self) -> Floats:
         """New rows without the model's column of weights count once each."""
         name = self.response.weights
         if self.data is None:
@@ -145,6 +186,7 @@ class Predictive:
         ]
         if self.data is None:  # a term such as a running total can tell apart rows with the same predictors
             keys += [v[0] for v in self.thinned(1).parameters(slice(None)).values() if np.size(v) > 1]
+        keys += [key for extension in self.extensions for key in extension.keys(self)]
         codes = np.zeros(len(self.frame), dtype=int)
         for key in [*keys, *(values for values in inputs if values.ndim)]:
             own, distinct = pd.factorize(key, use_na_sentinel=False)
@@ -153,9 +195,9 @@ class Predictive:
             codes = pd.factorize(codes * len(distinct) + own)[0]
         return codes
 
-    def split(self, by: Any) -> tuple[pd.Index, list[Integers]]:
+    def split(self, by: Any, every_row: bool = False) -> tuple[pd.Index, list[Integers]]:
         """The labels and rows of each population. `by` is a column's name, a list of them, or a Series."""
-        counted = np.flatnonzero(self.weights > 0)
+        counted = np.flatnonzero((self.row_weights if every_row else self.weights) > 0)
         if by is None:
             return pd.Index(["average"]), [counted]
         keys = [
@@ -204,28 +246,40 @@ def inputs_at(inputs: Inputs, rows: Rows) -> dict[str, Floats]:
     return {name: values[rows] if values.ndim else values for name, values in inputs.items()}
 
 
-def mean(family: Family, p: Parameters) -> QuantityValues:
-    return QuantityValues(family.mean(**p))
+def _among_survivors(values: Floats, family: Distribution, p: Parameters, given: Floats) -> QuantityValues:
+    # With a time for each row, the rows are already those known to be alive.
+    return QuantityValues(values, None if given.ndim else family.log_sf(given, **p))
 
 
-def quantile(family: Family, p: Parameters, q: Floats) -> QuantityValues:
-    return QuantityValues(family.quantile(q, **p))
+def mean(family: Distribution, p: Parameters, given: Floats | None = None) -> QuantityValues:
+    if given is None:
+        return QuantityValues(family.mean(**p))
+    return _among_survivors(family.mean_between(given, None, **p), family, p, given)
 
 
-def cdf(family: Family, p: Parameters, t: Floats) -> QuantityValues:
-    return QuantityValues(np.exp(family.log_cdf(t, **p)))
+def quantile(family: Distribution, p: Parameters, q: Floats, given: Floats | None = None) -> QuantityValues:
+    if given is None:
+        return QuantityValues(family.quantile(q, **p))
+    return QuantityValues(
+        np.maximum(family.inverse_log_sf(family.log_sf(given, **p) + np.log1p(-q), **p), given)
+    )
 
 
-def survival(family: Family, p: Parameters, t: Floats, given: Floats | None = None) -> QuantityValues:
+def cdf(family: Distribution, p: Parameters, t: Floats, given: Floats | None = None) -> QuantityValues:
+    if given is None:
+        return QuantityValues(np.exp(family.log_cdf(t, **p)))
+    log_ratio = family.log_sf(np.maximum(t, given), **p) - family.log_sf(given, **p)
+    return _among_survivors(0.0 - np.expm1(log_ratio), family, p, given)
+
+
+def survival(family: Distribution, p: Parameters, t: Floats, given: Floats | None = None) -> QuantityValues:
     if given is None:
         return QuantityValues(np.exp(family.log_sf(t, **p)))
-    log_alive = family.log_sf(given, **p)
-    values = np.exp(family.log_sf(np.maximum(t, given), **p) - log_alive)
-    # With a time for each row, the rows are already those known to be alive.
-    return QuantityValues(values, None if given.ndim else log_alive)
+    log_ratio = family.log_sf(np.maximum(t, given), **p) - family.log_sf(given, **p)
+    return _among_survivors(np.exp(log_ratio), family, p, given)
 
 
-def hazard(family: Family, p: Parameters, t: Floats) -> QuantityValues:
+def hazard(family: Distribution, p: Parameters, t: Floats) -> QuantityValues:
     log_alive = family.log_sf(t, **p)
     values = np.exp(family.log_pdf(t, **p) - log_alive)
     if family.positive and (t == 0).any():
@@ -236,31 +290,41 @@ def hazard(family: Family, p: Parameters, t: Floats) -> QuantityValues:
     return QuantityValues(values, log_alive)
 
 
-def rmst(family: Family, p: Parameters, t: Floats) -> QuantityValues:
-    return QuantityValues(np.where(family.positive & (t <= 0), t, family.clipped_mean(None, t, **p)))
+def rmst(
+    family: Distribution,
+    p: Parameters,
+    t: Floats,
+    given: Floats | None = None,
+    discount: Floats | None = None,
+) -> QuantityValues:
+    if given is None and discount is None:
+        return QuantityValues(np.where(family.positive & (t <= 0), t, family.clipped_mean(None, t, **p)))
+    start = np.zeros(()) if given is None else given
+    values = family.time_alive(start, t, 0.0 if discount is None else discount, **p)
+    return QuantityValues(values) if given is None else _among_survivors(values, family, p, given)
 
 
-def recorded_mean(family: Family, p: Parameters, left: Floats, right: Floats) -> QuantityValues:
+def recorded_mean(family: Distribution, p: Parameters, left: Floats, right: Floats) -> QuantityValues:
     return QuantityValues(family.clipped_mean(left, right, **p))
 
 
-def uncensored_mean(family: Family, p: Parameters, left: Floats, right: Floats) -> QuantityValues:
+def uncensored_mean(family: Distribution, p: Parameters, left: Floats, right: Floats) -> QuantityValues:
     return QuantityValues(family.mean_between(left, right, **p), family.log_lik(left, right, **p))
 
 
-def prob_censored(family: Family, p: Parameters, left: Floats, right: Floats) -> QuantityValues:
+def prob_censored(family: Distribution, p: Parameters, left: Floats, right: Floats) -> QuantityValues:
     return QuantityValues(-np.expm1(family.log_lik(left, right, **p)) + 0.0)
 
 
 # Each quantity's function and arguments.
 QUANTITIES: dict[str, tuple[Quantity, tuple[str, ...]]] = {
-    "mean": (mean, ()),
-    "median": (quantile, ()),
-    "quantile": (quantile, ("q",)),
-    "cdf": (cdf, ("t",)),
+    "mean": (mean, ("given",)),
+    "median": (quantile, ("given",)),
+    "quantile": (quantile, ("q", "given")),
+    "cdf": (cdf, ("t", "given")),
     "survival": (survival, ("t", "given")),
     "hazard": (hazard, ("t",)),
-    "rmst": (rmst, ("t",)),
+    "rmst": (rmst, ("t", "given", "discount")),
     "recorded_mean": (recorded_mean, ("left", "right")),
     "uncensored_mean": (uncensored_mean, ("left", "right")),
     "prob_censored": (prob_censored, ("left", "right")),

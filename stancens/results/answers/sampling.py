@@ -9,7 +9,7 @@ import numpy as np
 
 from ...arrays import Integers
 from ...censoring import EXACT
-from ...families import Family
+from ...families import Distribution
 from ...parallel import in_parallel
 from ..model import own_seed
 from .estimates import Answer, Estimates, Layout, Report
@@ -77,7 +77,7 @@ def _stream(predictive: Predictive, name: str, seed: int) -> list[int]:
 
 
 def _draw(
-    family: Family,
+    family: Distribution,
     p: Parameters,
     rng: np.random.Generator,
     left: Any = None,

@@ -10,4 +10,4 @@ from .spline import Spline
 
 KINDS: Sequence[type[RandomEffect]] = (Mlp, Spline, Horseshoe, GroupEffect)
 
-__all__ = ["KINDS", "GroupEffect", "Horseshoe", "Mlp", "RandomEffect", "Setting"]
+__all__ = ["KINDS", "GroupEffect", "Horseshoe", "Mlp", "RandomEffect", "Setting", "Spline"]

@@ -1,0 +1,1 @@
+"""Competing risks and multi-state models."""
