@@ -12,7 +12,8 @@ import numpy as np
 import nutpie
 import pymc as pm
 import pytensor.tensor as pt
-from workloads import REAL_LINE, WORKLOADS, make
+from scipy.interpolate import BSpline
+from workloads import REAL_LINE, SPLINES, WORKLOADS, make
 
 
 def error_functions(family):
@@ -87,6 +88,53 @@ def build(workload, frame):
     return model
 
 
+def cox_log_lik(eta, time, events):
+    """Ten B-splines in time, whose log weights are a random walk with its variance integrated out."""
+    knots = np.append(0, np.quantile(time[:events], np.linspace(0, 1, 10)[1:] ** 1.25))
+    padded, within = np.pad(knots, 3, mode="edge"), np.minimum(time, knots[-1])
+    spline = BSpline(padded, np.eye(10)[np.minimum(np.arange(12), 9)], 3)
+    integrals = spline.antiderivative()(within) + spline(within) * (time - within)[:, None]
+    centres = np.convolve(padded[1:-1], np.ones(3) / 3, "valid")
+    trend = np.diff(np.log([centres[1] / 2, *centres[1:9], centres[9:].mean()]))
+    walk = np.tri(10, 9, -1) @ (np.eye(9) + 5 * np.outer(trend, trend) / (trend @ trend))
+    steps = pm.Flat("steps", shape=9)
+    weights = pt.exp(pt.dot(walk - walk.mean(axis=0), steps))
+    prior = -(10 + 9) / 2 * pt.log1p(pt.sum(steps**2) / (10 * 0.6**2))
+    hazards = eta[:events].sum() + pt.log(pt.dot(spline(time[:events]), weights)).sum()
+    return prior + hazards - pt.dot(pt.exp(eta), pt.dot(integrals, weights))
+
+
+def royston_parmar_log_lik(eta, time, events):
+    """Three degrees of freedom, with the columns made orthogonal."""
+    u = np.log(time)
+    a, *inner, b = np.quantile(u[:events], np.linspace(0, 1, 4))
+
+    def columns(power):
+        cubes = {knot: np.maximum(u - knot, 0) ** power for knot in (a, *inner, b)}
+        return [cubes[k] - ((b - k) * cubes[a] + (k - a) * cubes[b]) / (b - a) for k in inner]
+
+    values, slopes = np.column_stack([u, *columns(3)]), np.column_stack([u**0, *(3 * c for c in columns(2))])
+    values -= values.mean(axis=0)
+    root = np.linalg.qr(values / np.sqrt(len(u)), mode="r")
+    gamma = pm.Normal("gamma", 0, 10, shape=3, initval=root[:, 0])
+    z = eta + pt.dot(values @ np.linalg.inv(root), gamma)
+    return (
+        z[:events].sum()
+        + pt.log(pt.dot(slopes[:events] @ np.linalg.inv(root), gamma)).sum()
+        - pt.exp(z).sum()
+    )
+
+
+def build_hazard(workload, frame):
+    frame = frame.sort_values("code")
+    x = np.ascontiguousarray(frame.filter(regex=r"^x\d"))
+    log_lik = cox_log_lik if workload.family == "cox" else royston_parmar_log_lik
+    with pm.Model() as model:
+        eta = pm.Normal("intercept", 0, 5) + pt.dot(x, pm.Normal("beta", 0, 2.5, shape=x.shape[1]))
+        pm.Potential("likelihood", log_lik(eta, frame["y"].to_numpy(), int((frame["code"] == 0).sum())))
+    return model
+
+
 def sample(compiled, adaptation, seed):
     cores = len(os.sched_getaffinity(0))
     start = time.perf_counter()
@@ -109,7 +157,7 @@ def peer_model(name, frame, peers):
     workload, other = WORKLOADS[name], Path(peers) / "peer_pymc.py"
     if other.exists() and name.endswith("k"):
         return runpy.run_path(str(other))["build"](workload.family, frame)
-    return build(workload, frame)
+    return (build_hazard if workload.family in SPLINES else build)(workload, frame)
 
 
 def main(name, seed, repeats, peers):

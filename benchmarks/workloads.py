@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 REAL_LINE = ("normal", "logistic", "student_t")
+SPLINES = ("cox", "royston_parmar")  # these are fitted to Weibull times
 ERRORS = {
     "normal": lambda rng, n: rng.standard_normal(n),
     "logistic": lambda rng, n: 0.6 * rng.logistic(size=n),
@@ -61,6 +62,10 @@ WORKLOADS = {
     "weighted": Workload("normal", extra="weighted"),
     "sigma": Workload("normal", extra="sigma"),
     "slopes": Workload("normal", 5000, 5, 200, "slopes"),
+    "cox2000": Workload("cox"),
+    "spline2000": Workload("royston_parmar"),
+    "cox20000": Workload("cox", 20_000, 20),
+    "spline20000": Workload("royston_parmar", 20_000, 20),
 }
 
 
@@ -76,7 +81,9 @@ def make(workload, seed=1):
         frame["g"] = group = rng.integers(workload.groups, size=n)
         intercept, other = rng.normal(0, 0.5, (2, workload.groups))[:, group]
         linear += intercept + (0.3 * intercept + 0.5 * other) * x[:, 0] * (workload.extra == "slopes")
-    linear += ERRORS[workload.family](rng, n) * np.exp(0.3 * x[:, 0] * (workload.extra == "sigma"))
+    linear += ERRORS[workload.family if workload.family not in SPLINES else "weibull"](rng, n) * np.exp(
+        0.3 * x[:, 0] * (workload.extra == "sigma")
+    )
     if workload.family in REAL_LINE:
         limit = np.quantile(linear, 0.4)
         frame = frame.assign(y=np.maximum(linear, limit), code=-(linear < limit).astype(int))

@@ -41,7 +41,7 @@ def counting_check(
         size = observed.weights[slice(None) if observed.subjects is None else observed.subjects.first].sum()
         for k, name in enumerate(states.names if states is not _ONE_EVENT else [""]):
             label = ", ".join(filter(None, (name, level))) or observed.name
-            y_name = "Aalen-Johansen share in the state" if name else "Kaplan-Meier share above"
+            y_name = "Aalen-Johansen share" if name else "Kaplan-Meier share above"
             y_name += f", from {edges[0]:.3g}" * bool(edges[0] > 0)
             panels.append(
                 Curves(label, stays.left_side.name, y_name, size, edges, shares[k, 0], shares[k, 1:])

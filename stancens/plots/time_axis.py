@@ -43,6 +43,7 @@ class TimeAxis:
         if log is None:
             skewed = _SKEWED_TIMES if is_time else _SKEWED
             log = family.positive and len(positive) > 0 and positive.max() > skewed * np.median(positive)
+        log = bool(log)
         ends = positive if log else ends
         ends = ends if given is None else ends[ends > given]
         if not len(ends) or (until is not None and until <= ends.min()):

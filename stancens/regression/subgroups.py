@@ -17,6 +17,8 @@ from ..results.answers.prediction import Estimand
 from ..results.answers.predictive import Predictive
 from ..results.grouping import row_labels
 
+_LEVELS_TRIED = 20
+
 
 def subgroup_table(
     predictive: Predictive,
@@ -32,7 +34,10 @@ def subgroup_table(
         raise ModelError("A forest plot shows one number for each subgroup. Give a single t=, or state=.")
     subgroups: dict[str, Integers] = {"All": np.arange(len(predictive.frame))}
     for key in by if isinstance(by, list | tuple) else [by]:
-        subgroups |= levels_of(row_labels(predictive.frame, key))
+        mark = " *" * (estimand is None and not _interacts(predictive, column, values, key))
+        subgroups |= {
+            label + mark: rows for label, rows in levels_of(row_labels(predictive.frame, key)).items()
+        }
     tables, name = (
         {},
         "" if estimand is None else ("ratio of " if is_ratio else "difference in ") + estimand.title,
@@ -55,6 +60,16 @@ def subgroup_table(
     label += f"\n{column}: {after} against {before}"
     if estimand is None:
         label += f"; above 1 means {'earlier' if 'hazard' in name or 'odds' in name else 'later'} events"
-        same = np.allclose(table["estimate"], table["estimate"].iloc[0], rtol=1e-9)
-        label += "\nThe formula has no interaction, so it is the same in every subgroup" * same
+    if any(name.endswith(" *") for name in subgroups):
+        label += f"\n* The formula has no interaction with {column}, so these cannot show one"
     return table, label
+
+
+def _interacts(predictive: Predictive, column: str, values: tuple[Any, Any], key: Any) -> bool:
+    """Whether the ratio changes when a subgroup's column alone does."""
+    name, few = getattr(key, "name", key), predictive.thinned(2)
+    if not isinstance(name, str) or name not in predictive.response.predictors or name == column:
+        return False
+    levels = predictive.frame[name].drop_duplicates().iloc[:_LEVELS_TRIED]
+    ratios = [conditional_ratio(few.with_column(name, level), column, values)[1] for level in levels]
+    return bool(np.ptp(ratios, axis=0).max() > 1e-9)

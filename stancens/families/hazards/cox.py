@@ -40,10 +40,6 @@ class _Mixture(HazardFamily):
     def _contrasts(self) -> Floats:
         """From the baseline's parameters to the log weights."""
 
-    @property
-    def default_tve_df(self) -> int:
-        return min(3, len(self._centres) - 1)
-
     @cached_property
     def _mixing(self) -> Floats:
         effects = (
@@ -98,6 +94,10 @@ class _CoxFamily(_Mixture):
         if not self.knots:
             return [f"df={self.df}"] if self.df else []
         return [f"M-spline baseline with df={len(self.knots)}, constant after {self.knots[-1]:.4g}"]
+
+    @property
+    def default_tve_df(self) -> int:
+        return 2 if self.df == _FEWEST else 3
 
     @cached_property
     def _padded(self) -> Floats:
@@ -154,6 +154,10 @@ class _PiecewiseFamily(_Mixture):
     @property
     def _settings(self) -> list[str]:
         return [f"breaks at {', '.join(f'{knot:g}' for knot in self.knots)}"]
+
+    @property
+    def default_tve_df(self) -> int:
+        return min(3, len(self.knots))
 
     @property
     def breaks(self) -> tuple[float, ...]:
