@@ -67,13 +67,11 @@ LISTED = {
 _ALONE = "It must be a term of its own, added to the others."
 # R's names, and our own terms out of place. The nearest spelling would often be another model.
 _ADVICE = {
-    **dict.fromkeys(["s", "offset", "horseshoe", "mlp"], _ALONE),
+    **dict.fromkeys(["s", "offset", "horseshoe", "mlp", "strata", "tve"], _ALONE),
     **dict.fromkeys(["factor", "as.factor", "ordered"], "Write C(x) for categories."),
     **dict.fromkeys(["ns", "rcs", "pspline"], "Write s(x), or cr(x, df=4, constraints='center')."),
     **dict.fromkeys(["mean", "median", "sd"], "Write x.mean(), x.median() or x.std(); or center(x)."),
-    **dict.fromkeys(["tt", "tve"], "Effects that change with time are not available."),
-    "strata": "Strata of the baseline hazard are not available. For a location and a scale in each "
-    "stratum, as in survreg, add the column to the formula and to sigma=.",
+    "tt": "Write tve(x), with a hazard family such as 'cox'.",
     "cluster": "Standard errors by cluster are not available. (1 | g) models the clusters instead.",
     "frailty": "Write (1 | g) for an effect of each group.",
     "relevel": "Write C(g, Treatment('level')) to choose the reference.",

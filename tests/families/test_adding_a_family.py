@@ -54,13 +54,13 @@ class Gompertz(Transformation):
 @pytest.fixture
 def model(monkeypatch):
     parameters = Location("mu"), Growth("growth")
-    gompertz = Gompertz("gompertz", parameters, GumbelError(), positive=True, direction=-1)
-    monkeypatch.setitem(FAMILIES, "gompertz", gompertz)
+    gompertz = Gompertz("own_gompertz", parameters, GumbelError(), positive=True, direction=-1)
+    monkeypatch.setitem(FAMILIES, "own_gompertz", gompertz)
     rng = np.random.default_rng(1)
     x = rng.normal(size=400)
     days = distribution(x, -7, 0.5, 0.002).rvs(random_state=rng)
     data = pd.DataFrame({"x": x, "days": np.minimum(days, 900), "died": days <= 900})
-    return sc.Regression("survival(days, died) ~ x", data, "gompertz")
+    return sc.Regression("survival(days, died) ~ x", data, "own_gompertz")
 
 
 def distribution(x, intercept, slope, growth):
@@ -75,7 +75,7 @@ def test_its_mode_and_answers_are_scipys(model, tmp_path):
         return -np.where(data["died"], rows.logpdf(data["days"]), rows.logsf(data["days"])).sum()
 
     expected = optimize.minimize(deviance, [-7, 0.5, 2], method="Nelder-Mead", tol=1e-9).x * [1, 1, 1e-3]
-    sc.Regression(model.formula, data, "gompertz", priors="flat").fit("map").save(tmp_path / "fit.nc")
+    sc.Regression(model.formula, data, "own_gompertz", priors="flat").fit("map").save(tmp_path / "fit.nc")
     fit = sc.load(tmp_path / "fit.nc")
     np.testing.assert_allclose(fit.summary()["mean"], expected, rtol=1e-4)
     median = fit.predict({"x": [1]}).median()["estimate"].item()

@@ -79,7 +79,7 @@ def test_the_callers_own_function_comes_before_ours():
         ("I(x^2)", r"Write I\(x \*\* 2\)"),
         ("np.maximum(x, z, u)", "takes 2 arguments, not 3"),
         ("log(x, 10)", "takes 1 argument, not 2"),
-        ("strata(g)", "Strata .* not available"),
+        ("strata(g)", "baseline hazard"),
         ("factor(g)", r"C\(x\)"),
         ("s(x):g", "a term of its own"),
     ],
@@ -104,7 +104,9 @@ def test_an_unknown_function_is_not_taken_for_a_slip(formula):
         ("exp", "exponential"),
         ("Gaussian", "normal"),
         ("generalized_gamma", "gengamma"),
-        *[(name, None) for name in ("gompertz", "cox", "weibullPH", "genf", "invgamma", "skew_normal")],
+        ("weibullPH", "weibull_ph"),
+        ("coxph", "cox"),
+        *[(name, None) for name in ("genf", "invgamma", "skew_normal")],
     ],
 )
 def test_a_familys_hint_never_leads_to_another_model(name, meant):
