@@ -3,7 +3,7 @@
     python benchmarks/calibration.py [--replicates 200] [--seed 0] [--only weibull groups] [--figures FOLDER]
 
 Rows are simulated here with SciPy's distributions, so they share no code with the Stan programs or their
-NumPy twins; only `spline` and `cure` use the model's own NumPy simulation.
+NumPy twins; only `spline`, `cure` and the hazard families use the model's own NumPy simulation.
 The last line judges the whole table at once.
 """
 
@@ -126,6 +126,25 @@ def own_simulation(terms, family, **options):
     return sc.Regression(f"limits(y, left=0.2, right=5) ~ {terms}", frame, family, **options), None
 
 
+def competing_rows(p, rng):
+    frame = design(100)
+    times = [
+        stats.weibull_min(1 / p[f"{cause}:sigma"]).rvs(100, random_state=rng)
+        * np.exp(p[f"{cause}:Intercept"] + p[f"{cause}:x"] * frame["x"])
+        for cause in "ab"
+    ]
+    times = np.array([*times, rng.exponential(2, 100)])
+    return frame.assign(time=times.min(axis=0), cause=np.array(["a", "b", "none"])[times.argmin(axis=0)])
+
+
+def competing():
+    priors = MODEST | {"Intercept": sc.priors.Normal(0, 0.3)}
+    rows = competing_rows({f"{c}:{k}": TYPICAL[k] for c in "ab" for k in priors}, np.random.default_rng(1))
+    both = {f"{cause}:{name}": prior for cause in "ab" for name, prior in priors.items()}
+    model = sc.MultiState("competing(time, cause, censored='none') ~ x", rows, "weibull", priors=both)
+    return model, competing_rows
+
+
 def decay_rows(p, rng):
     frame = pd.DataFrame({"id": np.repeat(np.arange(5), 4), "day": np.tile([0.5, 1, 2, 4], 5)})
     rate = np.array([p.get(f"k[{unit}]", p["k"]) for unit in frame["id"]])
@@ -153,8 +172,9 @@ def decay(kind):
 
 
 BOTH = ("nuts", "laplace")
+hazard = partial(own_simulation, priors={"Intercept": sc.priors.Normal(-0.5, 0.5), "x": MODEST["x"]})
 CASES = {
-    **{family: (partial(regression, family), BOTH) for family in FAMILIES},
+    **{family: (partial(regression, family), BOTH) for family in ERRORS},
     "truncation": (partial(regression, "weibull", extra="truncation"), BOTH),
     "small": (partial(regression, "normal", 20, "small"), (*BOTH, "pathfinder")),
     "groups": (partial(regression, "normal", 60, "groups"), ("nuts",)),
@@ -166,6 +186,15 @@ CASES = {
     "sigma": (partial(regression, "normal", 60, "sigma"), BOTH),
     "spline": (partial(own_simulation, "s(x)", "lognormal", priors=MODEST), ("nuts",)),
     "cure": (partial(own_simulation, "x", "weibull", cure="1", priors=MODEST), BOTH),
+    "cox": (partial(hazard, "x", "cox"), ("nuts",)),
+    **{
+        f"royston_parmar, {scale}": (partial(hazard, "x", sc.RoystonParmar(scale=scale)), BOTH)
+        for scale in ("hazard", "odds", "normal")
+    },
+    "weibull_ph": (partial(hazard, "x", "weibull_ph"), BOTH),
+    "gompertz": (partial(hazard, "x", "gompertz"), BOTH),
+    "piecewise": (partial(hazard, "x", sc.Piecewise([0.7, 1.5])), BOTH),
+    "competing": (competing, BOTH),
 }
 
 

@@ -38,6 +38,10 @@ class LeftSide:
     arguments: dict[str, ast.expr] = field(repr=False, compare=False)
     options: dict[str, str] = field(repr=False, compare=False)
 
+    @property
+    def is_time(self) -> bool:
+        return self.form in ("survival", "competing", "transition")
+
     @classmethod
     def parse(cls, text: str) -> "LeftSide":
         """Read text such as `survival(time, status == 2)`, or raise a `ModelError`."""

@@ -89,6 +89,16 @@ class Observed:
                 "residuals() and plot_hazard()."
             )
 
+    def require_simulable(self, remedy: str) -> None:
+        """A row can be simulated alone unless it is part of a subject, or shares its deaths with a table."""
+        if self.background is not None:
+            why = "background= gives the population's hazard at one time alone"
+        elif self.subjects is not None and len(self.subjects) < len(self):
+            why = "under id= a subject's later rows exist only because of its earlier outcomes"
+        else:
+            return
+        raise ModelError(f"These rows cannot be simulated: {why}. {remedy}")
+
     def require_rows(self) -> None:
         """Only a fit needs them: a model with an empty outcome can still simulate."""
         if not self.counted.any():
@@ -146,7 +156,7 @@ def read_observed(
     counts = read_weights(frame, weights, weight_kind, outcome)
     observed = Observed(left_side.name, outcome, window, counts, frame.index, weight_kind == "sampling")
     if positive:
-        _check_positive(observed, is_time=left_side.form == "survival")
+        _check_positive(observed, left_side.is_time)
     if truncation is not None:
         _check_inside_window(observed, f"truncation={describe_truncation(truncation)}")
     if id is not None:

@@ -159,6 +159,12 @@ class StateSide(LeftSide):
                 f"A stay ends before it starts, or as it starts ({self.name!r} is not above its start),",
                 "Correct the times. If two moves fall on one day, put the first half a day earlier.",
             )
+        refuse_rows(
+            frame.index,
+            (end == BLANK) & np.asarray(pd.notna(time)),
+            f"{ast.unparse(self._destination)!r} is missing, though {self.name!r} is not,",
+            "If they are censored, fill it in with a label, and name that label as censored=.",
+        )
         a, b = (origin, end) if self.move is None else self.states.moves[self.move]
         event = np.where(end == BLANK, np.nan, (end == b) & (end >= 0))
         outcome = survival(time, pd.Series(event, frame.index, name=ast.unparse(self._destination)))

@@ -11,13 +11,11 @@ from matplotlib.figure import Figure
 
 from ..engine.posterior import Diagnostics, Draws
 from ..errors import ModelError, no_such_parameter
-from ..results.model import Model, coefficient_scales, direction_of
+from ..results.model import Model, coefficient_scales, direction_of, without_baseline
 from ..results.summary import central_intervals
 from .style import COLOURS, panels, plain, short_labels
 
 _MOST_NAMES = 150
-# A spline's coefficients mean nothing one by one.
-_BASELINE = r"(^|:)baseline_\d+(\[.*\])?$"
 _ROW_INCHES, _AXIS_INCHES, _LETTER_INCHES = 0.26, 0.36, 0.08
 
 
@@ -26,7 +24,7 @@ def plot_coefficients(
 ) -> Figure:
     """A panel for each set of parameters that are on one scale."""
     if names is None:
-        names = [name for name in model.population_names if not re.search(_BASELINE, name)]
+        names = without_baseline(model, model.population_names)
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     for name in set(names) - set(draws.names):
         raise no_such_parameter(name, draws.names)

@@ -114,6 +114,7 @@ class Regression(ProgramModel):
             raise DataError(
                 "The model uses a column called 'truth', which simulate would overwrite. Rename it."
             )
+        self._submodel.observed.require_simulable("Use predict(path=True) or predict(life_table=) to sample.")
         rng, window = np.random.default_rng(seed), self._submodel.observed.window
         point = one_draw(self._parameters, dict(parameters), rng)
         values = self.row_parameters(point)(slice(None))

@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 
 from ..engine.posterior import Diagnostics, Draws
-from .model import Model, coefficient_scales, direction_of
+from .model import Model, coefficient_scales, direction_of, without_baseline
 from .summary import central_intervals, summarise
 
 _MOST_PARAMETERS = 30
 
 
 def as_text(model: Model, draws: Draws, diagnostics: Diagnostics) -> str:
-    table, footer = _table(draws, diagnostics)
+    table, footer = _table(model, draws, diagnostics)
     facts = [f"  {name}: {value}" for name, value in _facts(model, draws, diagnostics)]
     ratios = [f"\n{title}\n{own.to_string()}" for title, own in _ratios(model, draws, diagnostics)]
     return "\n".join([_title(model), *facts, "", table.to_string(), footer, *ratios, "", repr(diagnostics)])
 
 
 def as_html(model: Model, draws: Draws, diagnostics: Diagnostics) -> str:
-    table, footer = _table(draws, diagnostics)
+    table, footer = _table(model, draws, diagnostics)
     facts = "".join(
         f"<br>{escape(name)}: {escape(value)}" for name, value in _facts(model, draws, diagnostics)
     )
@@ -51,9 +51,10 @@ def _facts(model: Model, draws: Draws, diagnostics: Diagnostics) -> list[tuple[s
     return facts
 
 
-def _table(draws: Draws, diagnostics: Diagnostics) -> tuple[pd.DataFrame, str]:
+def _table(model: Model, draws: Draws, diagnostics: Diagnostics) -> tuple[pd.DataFrame, str]:
     """The summary as text, each row to the digits that its sd supports; and a line to go under it."""
-    summary = summarise(draws, diagnostics, 0.95).head(_MOST_PARAMETERS).dropna(axis=1, how="all")
+    shown = without_baseline(model, draws.names)[:_MOST_PARAMETERS]
+    summary = summarise(draws, diagnostics, 0.95).loc[shown].dropna(axis=1, how="all")
     rows = {
         name: {column: _format(column, value, row.get("sd", np.nan)) for column, value in row.items()}
         for name, row in summary.iterrows()

@@ -1,5 +1,6 @@
 """All that results, checks and plots know of a model. Regressions and ODE models both provide it."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -75,8 +76,7 @@ class Response:
     @property
     def is_time(self) -> bool:
         """Whether the outcome is known to be a time to an event."""
-        named = self.left_side.form in ("survival", "competing", "transition")
-        return named or self.family.direction < 0 or bool(self.id or self.background)
+        return self.left_side.is_time or self.family.direction < 0 or bool(self.id or self.background)
 
     def of_rows(self, frame: pd.DataFrame) -> "Response":
         """The same outcome, in other rows."""
@@ -171,6 +171,13 @@ def stays_of(model: Model) -> Response:
 def coefficient_scales(model: Model) -> Mapping[str, str]:
     """The coefficients that are each one log ratio or the like, with what they are."""
     return getattr(model, "coefficient_scales", {})
+
+
+def without_baseline(model: Model, names: Iterable[str]) -> list[str]:
+    """The names but for those of a Cox baseline's coefficients, which mean nothing one by one."""
+    columns = {column for response in model.responses for column in response.predictors}
+    matches = ((name, re.search(r"(?:^|:)(baseline_\d+)(\[.*\])?$", name)) for name in names)
+    return [name for name, match in matches if match is None or match[1] in columns]
 
 
 def direction_of(scale: str, null: int) -> str:

@@ -17,6 +17,7 @@ from ..checks.refits import attempt_fits
 from ..engine.options import FitOptions
 from ..engine.posterior import Diagnostics, Draws
 from ..errors import ModelError, StancensError, collect_warnings, whole_number
+from ..multistate.model import MultiState
 from ..ode import OdeModel
 from ..regression.model import Regression
 from ..results.log_lik import likelihoods
@@ -24,6 +25,7 @@ from ..results.log_lik import likelihoods
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Simulated = Regression | MultiState | OdeModel
 Simulator = Callable[[dict[str, float], np.random.Generator], pd.DataFrame]
 _LEVELS = 100  # the truth is ranked among 99 draws, spread out so that they are nearly independent
 _ALPHA = 0.05
@@ -86,7 +88,7 @@ class Calibration:
 
 
 def calibrate(
-    model: Regression | OdeModel,
+    model: Simulated,
     replicates: int = 200,
     *,
     censoring: Censoring = None,
@@ -110,8 +112,13 @@ def calibrate(
     fitting, replicates = FitOptions.read(**options), whole_number(replicates, "replicates", 1)
     if replicates > _MOST_REPLICATES:
         raise ModelError(f"replicates is over the limit of {_MOST_REPLICATES:,}. Ask for that or less.")
-    if not isinstance(model, Regression | OdeModel):
+    if not isinstance(model, Simulated):
         raise ModelError(f"calibrate takes a model, such as fit.model, not a {type(model).__name__}.")
+    if simulate is None:
+        remedy = "Pass simulate=, a function that makes the table."
+        if isinstance(model, MultiState):
+            raise ModelError(f"A multi-state model does not simulate its own stays. {remedy}")
+        model.responses[0].observed.require_simulable(remedy)
     if simulate is not None and censoring is not None:
         raise ModelError(
             "simulate= gives rows as they were recorded, so censor them there. Leave out censoring=."
@@ -132,16 +139,16 @@ def calibrate(
 
 @dataclass(frozen=True, eq=False)
 class _Recipe:
-    kind: type[Regression] | type[OdeModel]
+    kind: type[Simulated]
     stored: Mapping[str, Any]
     data: pd.DataFrame
     censoring: Censoring
     simulate: Simulator | None
 
-    def model(self, data: pd.DataFrame) -> Regression | OdeModel:
+    def model(self, data: pd.DataFrame) -> Simulated:
         return self.kind.from_dict(self.stored, data, trust=True)
 
-    def template(self, options: FitOptions) -> Regression | OdeModel:
+    def template(self, options: FitOptions) -> Simulated:
         """The model on simulated rows. None is missing, so its priors mean what they do in a replicate."""
         rng = np.random.default_rng(options.seed)
         *earlier, last = _from_prior(self.model(self.data), _TEMPLATE_TRIES, options)
@@ -171,19 +178,19 @@ class _Recipe:
         return dict(zip([*names, "log-likelihood"], ranks.tolist(), strict=True)), posterior.diagnostics
 
 
-def _from_prior(model: Regression | OdeModel, count: int, options: FitOptions) -> list[Draws]:
+def _from_prior(model: Simulated, count: int, options: FitOptions) -> list[Draws]:
     prior = model.sample_prior(count, chains=1, seed=options.seed, progress=options.progress)._draws
     return [prior.take(np.array([i])) for i in range(count)]
 
 
-def _log_likelihood(model: Regression | OdeModel, draws: Draws) -> np.ndarray:
+def _log_likelihood(model: Simulated, draws: Draws) -> np.ndarray:
     parts = likelihoods(model, draws)
     return np.sum(
         [part.log_lik(np.arange(len(model.data))) @ part.observed.weights for part in parts], axis=0
     )
 
 
-def _one_row_each(model: Regression | OdeModel) -> pd.DataFrame:
+def _one_row_each(model: Simulated) -> pd.DataFrame:
     """A row of weight 3 stands for three, and each needs an outcome of its own."""
     response = model.responses[0]
     if response.weights is None:

@@ -14,7 +14,7 @@ from ..families.composite import OneOf, as_part
 from ..fit import Fit
 from ..regression.model import Regression
 from ..results.answers.predictive import Predictive
-from ..results.model import Response, RowParameters, coefficient_scales
+from ..results.model import Response, RowParameters, coefficient_scales, without_baseline
 from ..results.summary import central_intervals
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def table(fits: Fits, *, ratios: bool = False, prob: float = 0.95) -> pd.DataFra
     """
     tables: dict[Any, pd.DataFrame] = {}
     for name, fit in _named(fits, (Fit,)).items():
-        names = list(fit.model.population_names)
+        names = without_baseline(fit.model, fit.model.population_names)
         if not true_or_false(ratios, "ratios"):
             tables[name] = central_intervals(fit._draws, fit.diagnostics, names, prob)
             continue

@@ -14,10 +14,11 @@ from ..engine.options import FitOptions
 from ..errors import DataError, ModelError, StancensWarning, warn
 from ..fit import Fit
 from ..formulas.columns import clean_predictor
+from ..multistate.model import MultiState
 from ..ode import OdeModel
 from ..regression.model import Regression
 
-Builder = Callable[[pd.DataFrame], Regression | OdeModel]
+Builder = Callable[[pd.DataFrame], Regression | MultiState | OdeModel]
 _MOST_SUBSETS = 100_000
 
 
@@ -153,6 +154,6 @@ def _labels(columns: list[pd.Series]) -> list[Any]:
 
 def _fit_one(build: Builder, rows: pd.DataFrame, options: FitOptions) -> Fit:
     model = build(rows)
-    if not isinstance(model, Regression | OdeModel):
+    if not isinstance(model, Regression | MultiState | OdeModel):
         raise ModelError(f"build must return a model that is not yet fitted, not a {type(model).__name__}.")
     return model.fit(**vars(options))

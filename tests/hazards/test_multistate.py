@@ -130,6 +130,7 @@ def test_the_order_index_and_types_of_the_rows_do_not_matter(markov, seed):
         ({"to": "well"}, {}, "the state that it is in"),
         ({"to": "il"}, {}, "another state"),
         ({"from": None}, {}, "missing or unknown"),
+        ({"to": None}, {}, "name that label as censored="),
         ({}, {"moves": ["well>ill", "well>dead", "ill>dead"]}, "ill>well"),
         ({}, {"terms": {"well>lost": "1"}}, "no row has that event"),
         ({}, {"id": None}, "needs id="),
@@ -150,3 +151,14 @@ def test_a_regression_points_competing_causes_to_multistate():
     fit = mode("survival(time, cause == 'death') ~ x", competing(), "weibull")
     with pytest.warns(sc.StancensWarning, match="MultiState"):
         fit.predict().cdf(3)
+
+
+def test_a_model_is_fitted_to_each_subset():
+    def build(rows):
+        return sc.MultiState(COMPETING + "x", rows, "weibull")
+
+    data = competing()
+    fits, alone = sc.fit_each(build, data, "arm", method="map"), build(data[data["arm"] == "drug"]).fit("map")
+    pd.testing.assert_frame_equal(fits["drug"].summary(), alone.summary(), atol=1e-5)
+    with pytest.raises(sc.ModelError, match="simulate="):
+        sc.calibrate(alone.model)

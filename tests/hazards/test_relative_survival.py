@@ -84,3 +84,12 @@ def test_a_life_table_that_does_not_fit_is_refused(table, row, message):
     fit = mode(SURVIVAL + "arm", trial(), "weibull")
     with pytest.raises(sc.DataError, match=message):
         fit.predict(pd.DataFrame([{"arm": "drug", "age": 70} | row]), life_table=sc.LifeTable(table, year=1))
+
+
+def test_answers_say_when_they_leave_out_background_deaths():
+    fit = mode(SURVIVAL + "x + arm", registry(), "weibull", background="rate")
+    row = pd.DataFrame({"x": [0.0], "arm": "drug", "age": 70})
+    assert "net of background" in fit.predict(row).survival(1).columns.name
+    assert "net" not in fit.predict(row, life_table=sc.LifeTable(TABLE, year=1)).survival(1).columns.name
+    with pytest.raises(sc.ModelError, match="cannot be simulated"):
+        fit.model.simulate(fit.summary()["mean"].to_dict(), censoring={"right": 5})

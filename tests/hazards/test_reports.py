@@ -111,6 +111,12 @@ def test_tables_and_printed_fits_show_ratios(fits):
     )
 
 
+def test_a_cox_baseline_does_not_crowd_out_the_effects():
+    fit = sc.Regression(SURVIVAL + "tve(x) + strata(site)", trial(), "cox").fit("map")
+    assert "tve(x)[3]" in repr(fit) and "baseline_1" not in repr(fit) + sc.table([fit]).to_string()
+    assert "baseline_1[north]" in fit.summary().index
+
+
 def test_effects_by_subgroup_follow_the_interaction():
     fit = mode(SURVIVAL + "arm * site", trial(), "weibull_ph")
     estimates = fit.summary()["mean"]

@@ -87,3 +87,19 @@ def test_overlapping_rows_are_an_error():
         sc.Regression(FORMULA, pd.concat([data, data.head(1)]), "cox", **START_STOP)
     with pytest.raises(sc.DataError, match=r"\(1 \| id\)"):
         sc.Regression(FORMULA, data, "cox", id="id")
+
+
+def test_rows_of_one_subject_are_not_simulated_as_if_independent(pair):
+    model = pair[1].model
+    with pytest.raises(sc.ModelError, match="cannot be simulated"):
+        model.simulate(pair[1].summary()["mean"].to_dict(), censoring={"right": 9})
+    with pytest.raises(sc.ModelError, match="simulate="):
+        sc.calibrate(model, censoring={"right": 9})
+
+
+def test_sampling_weights_give_robust_errors_by_subject():
+    data = trial().assign(w=np.random.default_rng(0).uniform(0.5, 3, 400))
+    options = {"weights": "w", "weight_kind": "sampling"}
+    whole = mode(FORMULA, data, "weibull_ph", **options).summary()
+    cut = mode(FORMULA, split(data), "weibull_ph", **options, **START_STOP).summary()
+    np.testing.assert_allclose(cut[["mean", "sd"]], whole[["mean", "sd"]], rtol=0.02)

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from ode.models import oral
 from regression_data import TOBIT, every_kind, tobit
+from survival_data import COMPETING, START_STOP, SURVIVAL, TRANSITION, competing, split, stays, trial
 
 import stancens as sc
 from stancens.results.saving import fit_file
@@ -44,11 +45,26 @@ MODELS = {
         "interval(lower, upper) ~ x + offset(shift)", every_kind(), "gengamma", sigma="z", cure="arm"
     ),
     "ode": dosed,
+    "cox": lambda: sc.Regression(SURVIVAL + "x + tve(arm) + strata(site)", trial(80), "cox"),
+    "subjects": lambda: sc.Regression(SURVIVAL + "tve(x)", split(trial(80)), "royston_parmar", **START_STOP),
+    "background": lambda: sc.Regression(
+        SURVIVAL + "x", trial(80).assign(rate=0.02), sc.Piecewise([1, 2]), background="rate"
+    ),
+    "competing": lambda: sc.MultiState(
+        COMPETING + "x + arm",
+        competing(80),
+        {"death": "gompertz", "relapse": "weibull_ph"},
+        terms={"death": "x"},
+    ),
+    "transitions": lambda: sc.MultiState(TRANSITION + "x", stays(80), "weibull", id="id"),
 }
+SINCE = dict.fromkeys(["cox", "subjects", "background", "competing", "transitions"], 2)
 
 
 def answers(fit):
-    found = {"summary": fit.summary(), "fitted": fit.predict().quantile(0.6)}
+    of_states = isinstance(fit.model, sc.MultiState)
+    fitted = fit.predict(average=True).occupancy(2) if of_states else fit.predict().quantile(0.6)
+    found = {"summary": fit.summary(), "fitted": fitted}
     if isinstance(fit.model, sc.Regression):
         new = fit.model.data.head(3).assign(x=[-1, 0.5, 3])
         found["new"] = fit.predict(new).quantile(0.6)
@@ -57,8 +73,10 @@ def answers(fit):
     return {name: np.ravel(values).tolist() for name, values in found.items()}
 
 
-@pytest.mark.parametrize("version", range(1, fit_file.FORMAT_VERSION + 1))
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize(
+    ("kind", "version"),
+    [(kind, v) for kind in MODELS for v in range(SINCE.get(kind, 1), fit_file.FORMAT_VERSION + 1)],
+)
 @pytest.mark.filterwarnings("error::stancens.DataWarning")
 def test_a_released_file_gives_the_same_answers(kind, version, tmp_path):
     check_answers(FOLDER / f"format_{version}_{kind}.nc", tmp_path)

@@ -14,6 +14,7 @@ from ...censoring import RIGHT, numbers
 from ...errors import ModelError, StancensWarning, suggest, warn
 from ...parallel import in_parallel
 from .estimates import Answer, Estimates, Layout, Report
+from .extensions import LifeTable
 from .lookup import tabulated
 from .population import Population
 from .predictive import (
@@ -176,6 +177,8 @@ class Estimand:
         if name == "mean" and predictive.family.positive and (outcome.code == RIGHT).any():
             title += " (no horizon)"
         response = predictive.response
+        if response.background and not any(isinstance(one, LifeTable) for one in predictive.extensions):
+            title += " (net of background deaths)"
         if name == "cdf" and (column := response.left_side.other_events(response.data)):
             warn(
                 f"{column!r} has more than two values, and the model treats all but one as censoring. If "
