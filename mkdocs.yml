@@ -18,6 +18,8 @@ nav:
   - Tutorials:
       - example-quickstart.md
       - example-survival.md
+      - example-trial.md
+      - example-competing-risks.md
       - example-laboratory.md
       - regression.md
       - hiv-viral-load.md
@@ -26,6 +28,8 @@ nav:
   - Models:
       - outcomes.md
       - likelihoods.md
+      - hazard-models.md
+      - multi-state.md
       - priors.md
       - terms.md
       - neural-networks.md

@@ -15,6 +15,8 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path, monkeypatch):
+    if "from lifelines" in page.read_text():
+        pytest.importorskip("lifelines", reason="this tutorial's data come with lifelines")
     plt.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
