@@ -79,6 +79,8 @@ class Basis:
         """The weighted sum."""
         if np.ndim(x) == 1 and weights.ndim > 1 and weights.shape[-1] == 1:  # one curve for all rows
             return np.moveaxis(weights[..., 0], 0, -1) @ self(x).T
+        if np.ndim(x) == 0:
+            return np.tensordot(self(x), weights, 1)
         return np.einsum("...k,k...->...", self(x), weights)
 
     def coefficients(self, piece: Any, weights: Floats) -> list[Floats]:

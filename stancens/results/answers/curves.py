@@ -15,18 +15,17 @@ from scipy import sparse
 from ...arrays import Floats, Integers, blocks
 from ...censoring import EXACT, LEFT, RIGHT, Observed
 from ...errors import DataError, collect_warnings
-from ...families import Distribution
 from ...parallel import BLOCK_CELLS, in_parallel
 from .estimates import Estimates, Layout, Report
-from .population import Population
 from .prediction import Estimand
-from .predictive import Parameters, Predictive, QuantityValues
+from .predictive import Parameters, Predictive
 
 # A plot can show no more than this many rows and draws tell it.
 _MOST_ROWS, _MOST_DRAWS, _TYPICAL_DRAWS = 400, 500, 16
 _EXITS_IN_A_SET = 8
 _ROUNDS = 300
 _MOST_AVERAGED = 3000
+_STEP = 1e-6
 
 
 def population_curve(
@@ -44,21 +43,27 @@ def population_curve(
 def hazard_at_risk(predictive: Predictive, rows: Integers, times: Floats, prob: float) -> pd.DataFrame:
     """The mean hazard of the fitted rows that the model expects to be at risk, were none censored."""
     predictive, observed, rows = predictive.thinned(_MOST_DRAWS), predictive.response.observed, _sample(rows)
-    spans = {
-        "entry": observed.window.lower,
-        "end": np.where(observed.continued, observed.outcome.lower, np.inf),
-    }
+    ends = np.where(observed.continued, observed.outcome.lower, np.inf)
 
-    def at_risk(family: Distribution, p: Parameters, t: Floats, entry: Floats, end: Floats) -> QuantityValues:
-        log_share = np.where(
-            (entry < t) & (t <= end), family.log_sf(t, **p) - family.log_sf(entry, **p), -np.inf
+    def totals(block: slice) -> Floats:
+        """Events per unit of time, and the number at risk, by (time, sample)."""
+        own, found = rows[block], []
+        entry, log_sf = (
+            observed.window.lower[own],
+            predictive.family.survival_curve(**predictive.parameters(own)),
         )
-        return QuantityValues(np.exp(family.log_hazard(t, **p)), log_share)
+        entered = log_sf(entry)
+        for t in times:
+            here, present = log_sf(t), (entry < t) & (t <= ends[own])
+            shares = np.where(present, np.exp(here - entered), 0)
+            # A difference is exact enough to draw, and reuses the curve, which is the costly part.
+            events = np.where(shares > 0, shares * (log_sf(t * (1 - _STEP)) - here), 0) / (_STEP * t)
+            found.append(np.array([events, shares]) @ observed.weights[own])
+        return np.stack(found, axis=1)
 
-    population = Population(predictive, rows, observed.weights[rows])
-    curve = [population.average(at_risk, {"t": np.asarray(t), **spans}) for t in times]
-    with collect_warnings():  # where nobody is at risk, the curve has a gap
-        return _table(np.transpose(curve), predictive, times, prob)
+    with np.errstate(all="ignore"), collect_warnings():  # where nobody is at risk, the curve has a gap
+        events, at_risk = np.sum(in_parallel(totals, predictive.blocks(len(rows))), axis=0)
+        return _table((events / at_risk).T, predictive, times, prob)
 
 
 def _sample(rows: Integers) -> Integers:
