@@ -106,7 +106,8 @@ class Cured(Family):
     def survival_curve(self, **params: Any) -> Curve:
         cure = params.pop("cure")
         uncured = self.uncured.survival_curve(**params)
-        return lambda t: np.logaddexp(np.log(cure), np.log1p(-cure) + uncured(t))
+        # Rounding must not lift it above 0, since searches take the logarithm of its negative.
+        return lambda t: np.minimum(np.logaddexp(np.log(cure), np.log1p(-cure) + uncured(t)), 0)
 
     @quiet
     def quantile(self, p: Any, **params: Any) -> Floats:

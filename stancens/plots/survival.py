@@ -152,6 +152,8 @@ def draw_estimate(ax: Axes, observed: Observed, axis: TimeAxis, colour: str) -> 
         heights = np.interp(np.nextafter(limits, np.inf), x, y)
         if axis.is_time and code == RIGHT:  # thin ticks, since follow-up often ends at many times
             ax.plot(limits, heights, "|", ms=5, mew=0.6, color=colour, zorder=2.5)
+            if len(limits):
+                add_key(ax, "censored", marker="|", ms=5, mew=0.6, ls="none", color=DATA_COLOUR)
         else:
             mark_censored(ax, limits, heights, code, colour)
 

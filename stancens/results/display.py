@@ -53,7 +53,9 @@ def _facts(model: Model, draws: Draws, diagnostics: Diagnostics) -> list[tuple[s
 
 def _table(model: Model, draws: Draws, diagnostics: Diagnostics) -> tuple[pd.DataFrame, str]:
     """The summary as text, each row to the digits that its sd supports; and a line to go under it."""
-    shown = without_baseline(model, draws.names)[:_MOST_PARAMETERS]
+    shown = without_baseline(model, draws.names)
+    if len(shown) > _MOST_PARAMETERS:  # single groups must not crowd out the population
+        shown = (without_baseline(model, model.population_names) or shown)[:_MOST_PARAMETERS]
     summary = summarise(draws, diagnostics, 0.95).loc[shown].dropna(axis=1, how="all")
     rows = {
         name: {column: _format(column, value, row.get("sd", np.nan)) for column, value in row.items()}

@@ -18,7 +18,7 @@ def legend(figure):
 def test_survival_curves_are_the_predictions_for_rows_that_are_alike(trial):
     weibull = sc.Regression("survival(time, event) ~ arm", trial, "weibull").fit("laplace", seed=1, draws=100)
     figure = weibull.plot_survival("arm")
-    assert {"arm = control", "arm = drug", "Kaplan-Meier", "right-censored"} <= set(legend(figure))
+    assert {"arm = control", "arm = drug", "Kaplan-Meier", "censored"} <= set(legend(figure))
     for arm, curve in zip(["control", "drug"], lines(figure, 1.8), strict=True):
         expected = weibull.predict(by="arm").survival(curve[:, 0]).loc[arm, "estimate"]
         np.testing.assert_allclose(curve[:, 1], expected, atol=1e-9)

@@ -31,3 +31,9 @@ def test_html_is_escaped(model):
 def test_a_long_table_is_cut():
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(99, 41))).add_prefix("x")
     assert "12 more parameters" in repr(sc.Regression("x0 ~ .", data).sample_prior(10))
+
+
+def test_many_groups_do_not_crowd_out_the_population():
+    data = pd.DataFrame({"y": np.random.default_rng(0).normal(size=80), "g": np.arange(80) // 2})
+    text = repr(sc.Regression("y ~ (1 | g)", data).sample_prior(10))
+    assert "sd(Intercept | g)" in text and "\nsigma" in text and "40 more parameters" in text

@@ -121,7 +121,7 @@ def test_effects_by_subgroup_follow_the_interaction():
     fit = mode(SURVIVAL + "arm * site", trial(), "weibull_ph")
     estimates = fit.summary()["mean"]
     expected = estimates["arm[T.drug]"] + np.array([0, estimates["arm[T.drug]:site[T.south]"]])
-    found = fit.effects("arm", by="site").loc["hazard_ratio", "estimate"]
+    found = fit.effects("arm", by="site").xs("hazard_ratio", level="quantity")["estimate"]
     np.testing.assert_allclose(found, np.exp(expected))
 
 
@@ -142,9 +142,10 @@ FIGURES = {
 
 @pytest.mark.parametrize("name", FIGURES)
 def test_a_figure_draws_on_the_given_axes(fits, name, ax):
+    open_before = plt.get_fignums()
     figure = FIGURES[name](fits["royston_parmar"], ax)
     figure.canvas.draw()
-    assert figure is ax.figure and len(plt.get_fignums()) == 1
+    assert figure is ax.figure and plt.get_fignums() == open_before
     assert ax.has_data() and not figure.axes[0].has_data() and ax.get_xlabel()
 
 

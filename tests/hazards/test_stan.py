@@ -47,12 +47,13 @@ def test_so_it_does_with_strata_effects_that_change_cure_and_a_background(name, 
 
 
 @pytest.mark.parametrize("name", ["cox", "royston_parmar"])
-def test_nuts_agrees_with_the_mode(name):
+def test_nuts_agrees_with_importance_sampling_of_the_twin(name):
     model = sc.Regression(SURVIVAL + "x + arm", trial(1500), HAZARDS[name])
-    fit, mode = model.fit(seed=1, progress=False), model.fit("map").summary()[:3]
-    assert fit.diagnostics.ok and fit.ppc().ok and fit.pit().ok
-    assert (np.abs(fit.summary()["mean"][:3] - mode["mean"]) < 0.2 * mode["sd"]).all()
-    np.testing.assert_allclose(fit.summary()["sd"][:3], mode["sd"], rtol=0.1)
+    fit, weighted = (model.fit(method, seed=1, progress=False) for method in ("nuts", "laplace"))
+    assert fit.diagnostics.ok and fit.ppc().ok and fit.pit().ok and weighted.diagnostics.method == "laplace"
+    found, expected = fit.summary()[:3], weighted.summary()[:3]
+    assert (np.abs(found["mean"] - expected["mean"]) < 0.2 * expected["sd"]).all()
+    np.testing.assert_allclose(found["sd"], expected["sd"], rtol=0.1)
     np.testing.assert_allclose(fit.log_lik("stan", draws=20), fit.log_lik(draws=20), rtol=1e-8)
 
 
