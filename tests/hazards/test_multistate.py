@@ -162,3 +162,15 @@ def test_a_model_is_fitted_to_each_subset():
     pd.testing.assert_frame_equal(fits["drug"].summary(), alone.summary(), atol=1e-5)
     with pytest.raises(sc.ModelError, match="simulate="):
         sc.calibrate(alone.model)
+
+
+@pytest.mark.long
+def test_the_check_seldom_fails_a_right_model_and_often_a_wrong_one():
+    def share_failed(formula, make, family, **options):
+        models = (sc.MultiState(formula, make(300, seed), family, **options) for seed in range(60))
+        return np.mean([not model.fit("laplace", seed=1, draws=250).ppc().ok for model in models])
+
+    right = share_failed(TRANSITION + "x", stays, "exponential", id="id")
+    wrong = share_failed(COMPETING + "x + arm", competing, "exponential")
+    print(right, wrong)
+    assert right <= 0.1 and wrong >= 0.5
