@@ -65,3 +65,10 @@ def test_causes_of_different_families_share_one_program(tmp_path):
     assert (np.abs(fit.summary()["mean"] - mode["mean"]) < 0.4 * mode["sd"]).all()
     assert fit.loo(source="stan").elpd == pytest.approx(fit.loo().elpd)
     assert "m2_log_lik" in (code := model.write_stan(tmp_path).read_text()) and "relapse" not in code
+
+
+def test_a_spline_that_starts_almost_flat_does_not_diverge():
+    data = trial(120)
+    data.loc[0, ["time", "status"]] = 1e-5, 1
+    fit = sc.Regression(SURVIVAL + "x + arm", data, sc.RoystonParmar()).fit(seed=1, progress=False)
+    assert fit.diagnostics.ok and not any("diverged" in note for note in fit.diagnostics.notes)

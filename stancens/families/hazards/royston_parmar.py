@@ -37,7 +37,7 @@ _CHECKS_PER_PIECE = 8
 
 @dataclass(frozen=True, repr=False)
 class SplineFamily(HazardFamily):
-    """Its baseline is 0 at the reference time, and has a mean slope between each two knots."""
+    """Its baseline is 0 at the reference time. Its parameters are slopes: at each end, and means between."""
 
     link = LOG
     stan_argument = "log({y})"
@@ -69,6 +69,10 @@ class SplineFamily(HazardFamily):
     @cached_property
     def basis(self) -> Basis:
         own = Basis.of_slopes(np.log(self.knots or (0.5, 1.0)), np.log(self.reference or 1))
+        # The slope is most often near 0 at an end. As a positive parameter it cannot cross that and diverge.
+        slopes = np.eye(own.size)
+        slopes[[0, -1]] = own.derivative(own.knots[[0, -1]])
+        own = Basis(own.knots, own.pieces @ np.linalg.inv(slopes))
         return Basis.joined([own, *(Basis.of_slopes(np.log(knots), 0.0) for knots in self.tve_knots)])
 
     @property
