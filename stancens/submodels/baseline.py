@@ -296,24 +296,29 @@ class Baseline(Component):
             parameters.append("vector<multiplier=tve_unit>[tve_K] tve;")
             model += "\ntarget += log_priors(tve, tve_prior);"
         if self._barrier:
-            own, barrier = self._barrier.stan("append_row(baseline, tve)" if self.effects else "baseline")
+            own, barrier = self._barrier.stan(self._stan_parameters)
             data, model = [*data, own], f"{model}\n{barrier}"
         return Fragment(data="\n".join(data), parameters="\n".join(parameters), model=model)
 
     def stan_vector(self, for_gradients: bool = True) -> str:
         """Declares `curve`, the weights of the basis: a vector, or a row for each pattern."""
+        family = self.family
         if not self.by_row:
-            weights = self.family.stan_weights("baseline", False)
+            weights = family.stan_weights.format(family.stan_mixed("baseline", False))
             return (
                 fast_vector("curve", "curve_K", weights)
                 if for_gradients
                 else f"vector[curve_K] curve = {weights};"
             )
-        own = "to_matrix(baseline, strata, baseline_K %/% strata)[stratum]"
-        if self.effects:
-            own = f"append_col(\n{own},\ntve_X * to_matrix(append_row(0, tve)[tve_cell], tve_C, tve_J)\n)"
-        return f"""matrix[patterns, curve_K] curve = rep_matrix(0, patterns, curve_K);
-            curve += {self.family.stan_weights(own, True)};"""
+        # The small table is made first, so that all the work by row is in Stan's faster layout.
+        table = f"to_matrix(append_row(0, {self._stan_parameters})[cell], pattern_K, cell_K)"
+        return f"""matrix[pattern_K, curve_K] shapes = rep_matrix(0, pattern_K, curve_K);
+            shapes += {family.stan_mixed(table, True)};
+            matrix[patterns, curve_K] curve = {family.stan_weights.format("pattern_X * shapes")};"""
+
+    @property
+    def _stan_parameters(self) -> str:
+        return "append_row(baseline, tve)" if self.effects else "baseline"
 
     def stan_priors(self) -> list[str]:
         names = [f"baseline[{k + 1}]" for k in range(self._size)]
@@ -332,13 +337,14 @@ class Baseline(Component):
         if self.by_row:
             distinct, pattern = np.unique(np.column_stack([stratum, columns]), axis=0, return_inverse=True)
             data |= {"strata": self._strata, "patterns": len(distinct), "pattern": pattern.ravel() + 1}
-            data["stratum"] = distinct[:, 0].astype(int) + 1
-        if self.effects:
-            cell = np.ones((len(self._curves), columns.shape[1]), int)
+            data["pattern_X"] = np.hstack([np.eye(self._strata)[distinct[:, 0].astype(int)], distinct[:, 1:]])
+            cell, own = np.ones((len(self.parameters), data["pattern_X"].shape[1]), int), len(self._own)
+            cell[:own, : self._strata] = 2 + np.arange(self._size).reshape(own, -1)
             for k, effect in enumerate(self.effects):
-                cell[effect.curve, effect.column] = k + 2
-            data |= {"tve_K": len(self.effects), "tve_J": len(cell), "tve_C": cell.shape[1]}
-            data |= {"tve_X": distinct[:, 1:], "tve_cell": cell.ravel(), "tve_unit": self._tve_sds}
+                cell[own + effect.curve, self._strata + effect.column] = 2 + self._size + k
+            data |= {"cell": cell.ravel(), "cell_K": len(cell), "pattern_K": cell.shape[1]}
+        if self.effects:
+            data |= {"tve_K": len(self.effects), "tve_unit": self._tve_sds}
             data["tve_prior"] = stan_rows(priors[-len(self.effects) :], False)
         return data | (self._barrier.stan_data() if self._barrier else {})
 
@@ -352,12 +358,11 @@ class Baseline(Component):
 
 
 _STAN_PATTERNS = """// Rows of one pattern have a baseline of the same shape.
-    int<lower=1> strata, patterns;
+    int<lower=1> strata, patterns, pattern_K, cell_K;
     array[N] int<lower=1, upper=patterns> pattern;
-    array[patterns] int<lower=1, upper=strata> stratum;"""
-_STAN_EFFECTS = """// Effects that change with time: tve_J curves for tve_C centred columns. Cell 1 is zero.
-    int<lower=1> tve_K, tve_J, tve_C;
-    matrix[patterns, tve_C] tve_X;
-    array[tve_C * tve_J] int tve_cell;
+    matrix[patterns, pattern_K] pattern_X;  // an indicator of each stratum, then any centred tve columns
+    array[pattern_K * cell_K] int cell;  // the parameter by which each column moves each weight; 1 is none"""
+_STAN_EFFECTS = """// Effects that change with time.
+    int<lower=1> tve_K;
     vector[tve_K] tve_unit;
     array[tve_K] row_vector[4] tve_prior;"""

@@ -54,6 +54,7 @@ class HazardFamily(Transformation):
     stan_curve: ClassVar[str]
     stan_log_slope: ClassVar[str]
     stan_argument: ClassVar[str] = "{y}"
+    stan_weights: ClassVar[str] = "{}"
     # For proportional hazards, a form with no logarithm to undo: the cumulative and the log hazard.
     stan_hazards: ClassVar[tuple[str, str] | None] = None
 
@@ -177,8 +178,8 @@ class HazardFamily(Transformation):
             f"curve_{key}": size for key, size in sizes.items()
         }
 
-    def stan_weights(self, parameters: str, by_row: bool) -> str:
-        """`_weights`, of a vector or of a matrix's rows."""
+    def stan_mixed(self, parameters: str, by_row: bool) -> str:
+        """The linear part of `_weights`, of a vector or of a matrix's rows. `stan_weights` is the rest."""
         return parameters
 
     @property

@@ -29,6 +29,7 @@ class _Mixture(HazardFamily):
     stan_curve = "log({height})"
     stan_log_slope = "log({slope}) - log({height})"
     stan_hazards = "{height}", "log({slope})"
+    stan_weights = "exp({})"
 
     @property
     @abstractmethod
@@ -79,8 +80,8 @@ class _Mixture(HazardFamily):
     def stan_data(self) -> dict[str, Any]:
         return super().stan_data() | {"mixing": self._mixing, "mixing_K": self._mixing.shape[1]}
 
-    def stan_weights(self, parameters: str, by_row: bool) -> str:
-        return f"exp({parameters} * mixing')" if by_row else f"exp(mixing * {parameters})"
+    def stan_mixed(self, parameters: str, by_row: bool) -> str:
+        return f"{parameters} * mixing'" if by_row else f"mixing * {parameters}"
 
 
 class _CoxFamily(_Mixture):
