@@ -66,7 +66,8 @@ def main():
     for family, method in (("cox", "nuts"), ("royston_parmar", "laplace")):
         for extra in ("", "tve", "id"):
             runs = [fitter(family, method, extra, rows) for rows in (2000, 8000)]
-            sizes = [f"{megabytes(run):.0f}" for run in runs]  # the first also compiles
+            runs[0]()  # imports and compiles
+            sizes = [f"{megabytes(run):.0f}" for run in runs]
             cells = [f"{family}, {method} {extra}", *(f"{seconds(run):.2f}" for run in runs), *sizes]
             print(f"| {' | '.join(cells)} |", flush=True)
     ours, pairs = fitter("royston_parmar", "laplace", "", 100_000, 20), []

@@ -113,7 +113,14 @@ class SplineFamily(HazardFamily):
         return np.vstack([slopes, middles]) if self.basis.pieces.shape[1] > 2 else slopes[:1]
 
     def _may_fall(self, weights: Floats) -> Any:
-        return np.tensordot(self._controls, weights, 1).min(axis=0) < _LEAST_SLOPE
+        controls = self._controls
+        if weights.size and weights.ndim > 1 and weights.shape[-1] > 1:
+            # One bound for all the rows usually settles it, at a small part of the cost.
+            extremes = np.concatenate([weights.min(axis=-1), weights.max(axis=-1)])
+            signed = np.hstack([controls.clip(min=0), controls.clip(max=0)])
+            if np.tensordot(signed, extremes, 1).min() >= _LEAST_SLOPE:
+                return np.False_
+        return np.tensordot(controls, weights, 1).min(axis=0) < _LEAST_SLOPE
 
     def _curve(self, y: Floats, weights: Floats) -> Floats:
         return self._curve_of(weights)(y)
