@@ -9,7 +9,13 @@ from survival_data import COMPETING, TRANSITION
 import stancens as sc
 
 CASES = reference.cases("hazards.json")
-COX = [case for case in CASES if case.values[0] is None or case.values[0]["model"] == "cox"]
+# Each compiles a program of its own, and test_stan.py checks the same code.
+LONG = ("heart_cox", "veteran_cox_strata")
+COX = [
+    case._replace(marks=[pytest.mark.long]) if case.id in LONG else case
+    for case in CASES
+    if case.values[0] is None or case.values[0]["model"] == "cox"
+]
 PARAMETRIC = [case for case in CASES if case.values[0] is None or case.values[0]["model"] != "cox"]
 
 

@@ -107,6 +107,7 @@ def test_correlated_slopes(groups, rows):
     )
 
 
+@pytest.mark.long  # a program of its own
 @pytest.mark.parametrize(("terms", "inner"), [("(1 | g) + (1 | h)", "g"), ("(1 | h/g)", "h:g")])
 def test_crossed_and_nested_groups(terms, inner):
     rng = np.random.default_rng(2)

@@ -123,6 +123,7 @@ def everything(table, executor):
     ]
 
 
+@pytest.mark.long  # each worker compiles from an empty cache
 def test_a_dask_cluster_with_separate_caches_gives_the_same_results(table, tmp_path):
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
