@@ -132,11 +132,9 @@ def add_legend(figure: Figure, within: Axes | None = None) -> None:
     for ax in figure.axes if within is None else [within]:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    if "censored" in entries:
-        entries["censored"] = entries.pop("censored")
-    for marker, label in (*_MARKERS.values(), ("|", "interval")):
+    for marker, label in (("|", "censored"), *_MARKERS.values(), ("|", "interval")):
         if entries.pop(label, None) is not None:
-            size, fill = {"o": (3.2, DATA_COLOUR), "|": (9.0, "none")}.get(marker, (5.0, "none"))
+            size, fill = {"exact": (3.2, DATA_COLOUR), "interval": (9.0, "none")}.get(label, (5.0, "none"))
             entries[label] = Line2D(
                 [], [], ls="", marker=marker, ms=size, mfc=fill, mew=0.8, color=DATA_COLOUR
             )

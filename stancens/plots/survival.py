@@ -150,10 +150,8 @@ def draw_estimate(ax: Axes, observed: Observed, axis: TimeAxis, colour: str) -> 
         limits = limits[:: -(-len(limits) // _MOST_MARKS) or 1]
         # A left-censored row lies below a value tied with it, and a right-censored one above.
         heights = np.interp(np.nextafter(limits, np.inf), x, y)
-        if axis.is_time and code == RIGHT:  # thin ticks, since follow-up often ends at many times
-            ax.plot(limits, heights, "|", ms=5, mew=0.6, color=colour, zorder=2.5)
-            if len(limits):
-                add_key(ax, "censored", marker="|", ms=5, mew=0.6, ls="none", color=DATA_COLOUR)
+        if axis.is_time and code == RIGHT and len(limits):  # thin ticks, since follow-up ends at many times
+            ax.plot(limits, heights, "|", ms=5, mew=0.6, color=colour, label="censored", zorder=2.5)
         else:
             mark_censored(ax, limits, heights, code, colour)
 

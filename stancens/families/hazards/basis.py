@@ -79,7 +79,7 @@ class Basis:
         """The weighted sum."""
         if np.ndim(x) == 1 and weights.ndim > 1 and weights.shape[-1] == 1:  # one curve for all rows
             return np.moveaxis(weights[..., 0], 0, -1) @ self(x).T
-        if np.ndim(x) == 0:
+        if np.ndim(x) == 0:  # twice as fast as einsum
             return np.tensordot(self(x), weights, 1)
         return np.einsum("...k,k...->...", self(x), weights)
 
