@@ -74,12 +74,12 @@ array[] real add_scaled(array[] real a, real scale, array[] real b) {
 
 // Each unit's eta before any effects.
 array[,] real unit_means(
-  array[] real population, data array[,] real covariates, array[] int owner, data array[] real offset_eta
+  array[] real population, data array[,] real covariates, array[] int owner, data array[,] real offset_eta
 ) {
-  array[size(covariates), size(offset_eta)] real means;
-  for (u in 1:size(covariates)) {
-    for (k in 1:size(offset_eta)) {
-      means[u, k] = offset_eta[k];
+  array[size(offset_eta), size(offset_eta[1])] real means;
+  for (u in 1:size(means)) {
+    for (k in 1:size(means[u])) {
+      means[u, k] = offset_eta[u, k];
     }
     for (c in 1:size(owner)) {
       means[u, owner[c]] += covariates[u, c] * population[c];

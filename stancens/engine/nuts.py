@@ -104,7 +104,7 @@ def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draw
         if options.progress:
             print(f"{notes[-1]} Sampling again, by {fallback.name}.", file=sys.stderr, flush=True)
         route, draws = fallback, sample(fallback, stream)
-    problems = tuple(_problems(draws, options))
+    problems = tuple(sampling_problems(draws, options))
     return Posterior(draws, Diagnostics("nuts", route.name, problems, tuple(notes), _divergences(draws)))
 
 
@@ -161,7 +161,8 @@ def _poor_mixing(draws: Draws) -> str | None:
     return _diverged(draws)
 
 
-def _problems(draws: Draws, options: FitOptions) -> Iterator[str]:
+def sampling_problems(draws: Draws, options: FitOptions) -> Iterator[str]:
+    """What is wrong with draws from NUTS, and what to try."""
     ess_bulk, ess_tail, r_hat = draws.convergence
     if count := _divergences(draws):
         yield (

@@ -162,7 +162,7 @@ class Hierarchy:
             "n_random": len(self.random),
             "n_varying": len(self.varying),
             "varying": _from_one(self.varying),
-            "offset_eta": self.link_guesses * np.isin(range(len(self.parameters)), self.unpooled),
+            "offset_eta": self.means(np.zeros(len(self.population_names)), study.cohort.X),
             "unpooled_scale": self.scales[self.unpooled],
             "n_pairs": len(self.pairs),
             "pair": _from_one(self.pairs).reshape(-1, 2),

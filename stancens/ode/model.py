@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,6 @@ from ..censoring import Censoring, as_frame
 from ..codegen.program import assemble, variables
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws, Posterior
-from ..engine.progress import stage
 from ..engine.toolchain import find_toolchain
 from ..engine.writing import write_program
 from ..formulas import callers_names
@@ -246,9 +244,7 @@ class OdeModel:
 
     def infer(self, options: FitOptions, held_out: Floats | None = None) -> Posterior:
         target = self._target if held_out is None else self._target.without(held_out > 0)
-        posterior = OdeFitter(target, self.integrator.choice, self._form, options).run()
-        with stage("Solving under each draw", options):
-            return replace(posterior, draws=self.integrator.with_rows(posterior.draws, options))
+        return OdeFitter(Integrator(target, self.integrator.choice), self._form, options).run()
 
     def to_dict(self) -> dict[str, Any]:
         return storage.to_dict(self.integrator, self._form)

@@ -141,7 +141,7 @@ def _values_as_given(units: int, count: int) -> dict[str, Any]:
         **dict.fromkeys(["bounds", "prior_bounds"], np.zeros((count, 3))),
         **dict.fromkeys(["n_parameters", "n_varying", "n_priors"], count),
         "varying": np.arange(count) + 1,
-        "offset_eta": np.zeros(count),
+        "offset_eta": np.zeros((units, count)),
         "unpooled_scale": np.ones(count),
         "group": np.ones(units, dtype=int),
         "prior": np.zeros((count, 4)),

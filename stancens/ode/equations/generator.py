@@ -16,6 +16,7 @@ from ...engine.toolchain import check_syntax, compile_program
 from ...errors import EngineError, ModelError
 from . import blocks
 from .functions import observation_functions, solver_functions
+from .hierarchy_blocks import HIERARCHY
 from .source import ORIGIN_MARK
 from .system import System
 
@@ -48,7 +49,7 @@ class OdeProgram:
             *observation_functions(system),
             *map(library, ("ode_likelihood", "ode_hierarchy", "random_effects", "priors")),
             *(part for one in system.observations for part in one.family.stan_functions()),
-            blocks.HIERARCHY,
+            HIERARCHY,
             blocks.rows(system),
         ]
         self._marked, self._features = fragments, features

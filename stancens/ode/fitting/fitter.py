@@ -15,8 +15,8 @@ from ...engine.progress import stage
 from ...engine.runner import StanOutput
 from ...errors import ModelError
 from ..accuracy import LARGEST_ERROR, quick_solver, solver_error
-from ..solving import Solver
-from ..target import Coordinates, Target
+from ..integrator import Integrator
+from ..target import Coordinates
 from ..unit_values import read_values
 from .at_mode import laplace, mode_estimate
 from .linearise import linearise
@@ -32,7 +32,8 @@ _RIVAL, _NEGLIGIBLE = 3.0, 10.0  # log density below the best
 class OdeFitter:
     """One fit of one model."""
 
-    def __init__(self, target: Target, choice: Solver, form: str, options: FitOptions) -> None:
+    def __init__(self, integrator: Integrator, form: str, options: FitOptions) -> None:
+        target, choice, self._integrator = integrator.target, integrator.choice, integrator
         units = len(target.hierarchy.study.units)
         threads = options.threads_per_chain or max(1, min(options.cores // options.chains, units))
         self._options = replace(options, threads_per_chain=threads)
@@ -51,7 +52,9 @@ class OdeFitter:
         self._solver = self._peaks[0].solver
         posterior = infer(self, self._options)
         with stage("Checking the solver", self._options):
-            return self._checked(posterior)
+            posterior = self._checked(posterior)
+        with stage("Solving under each draw", self._options):
+            return replace(posterior, draws=self._integrator.with_rows(posterior.draws, self._options))
 
     def mode(self) -> Posterior:
         with stage("Finding standard errors", self._options):
