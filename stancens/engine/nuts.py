@@ -10,12 +10,11 @@ from scipy import linalg
 
 from ..arrays import Floats
 from ..memory import require_memory
+from .convergence import USUAL_R_HAT, thresholds
 from .options import FitOptions
 from .posterior import Diagnostics, Draws, Posterior
 from .runner import Runner, StanOutput, Values
 
-_LARGEST_R_HAT = 1.01
-_FEWEST_EFFECTIVE_PER_CHAIN = 100
 _LARGEST_DENSE_METRIC = 100
 _CAUTIOUS_ADAPT_DELTA = 0.99
 _TREE_DEPTH = 10
@@ -105,6 +104,10 @@ def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draw
             print(f"{notes[-1]} Sampling again, by {fallback.name}.", file=sys.stderr, flush=True)
         route, draws = fallback, sample(fallback, stream)
     problems = tuple(sampling_problems(draws, options))
+    if not problems and (largest := np.nanmax(draws.convergence.r_hat)) > USUAL_R_HAT:
+        notes.append(
+            f"The largest R-hat, {largest:.3f}, is within chance for {len(draws.names):,} parameters."
+        )
     return Posterior(draws, Diagnostics("nuts", route.name, problems, tuple(notes), _divergences(draws)))
 
 
@@ -153,10 +156,10 @@ def _diverged(draws: Draws) -> str | None:
 def _poor_mixing(draws: Draws) -> str | None:
     # Short chains miss the usual thresholds however well they mix, and more warm-up would not help them.
     ess_bulk, ess_tail, r_hat = draws.convergence
-    allowance = max(1, 1000 / draws.shape[1])
-    if (r_hat > 1 + (_LARGEST_R_HAT - 1) * allowance).any():
+    allowed = thresholds(*draws.values.shape)
+    if (r_hat > allowed.r_hat).any():
         return f"R-hat reached {np.nanmax(r_hat):.3f}"
-    if (np.fmin(ess_bulk, ess_tail) < _FEWEST_EFFECTIVE_PER_CHAIN * draws.shape[0] / allowance).any():
+    if (np.fmin(ess_bulk, ess_tail) < allowed.ess).any():
         return "too few of its draws were effective"
     return _diverged(draws)
 
@@ -164,24 +167,26 @@ def _poor_mixing(draws: Draws) -> str | None:
 def sampling_problems(draws: Draws, options: FitOptions) -> Iterator[str]:
     """What is wrong with draws from NUTS, and what to try."""
     ess_bulk, ess_tail, r_hat = draws.convergence
+    # A short run is held to the standard of a default one.
+    allowed = thresholds(draws.shape[0], max(draws.shape[1], FitOptions.draws), len(draws.names))
     if count := _divergences(draws):
         yield (
             f"{count} of {draws.size} transitions diverged, so the draws may be biased. "
             "Give more informative priors, simplify the model, or raise adapt_delta."
         )
-    if (r_hat > _LARGEST_R_HAT).any():
+    if (r_hat > allowed.r_hat).any():
         worst = np.nanargmax(r_hat)
         yield (
             f"The chains disagree: R-hat is {r_hat[worst]:.3f} for {draws.names[worst]!r}, "
-            f"above {_LARGEST_R_HAT}. Raise draws and warmup. If that does not help, the posterior may "
+            f"above {allowed.r_hat:.3f}. Raise draws and warmup. If that does not help, the posterior may "
             "have several modes: tighten the priors."
         )
-    ess, needed = np.fmin(ess_bulk, ess_tail), _FEWEST_EFFECTIVE_PER_CHAIN * draws.shape[0]
+    ess, needed = np.fmin(ess_bulk, ess_tail), allowed.ess
     if np.isnan(ess).all():
         yield "The chains are too short to check, or never moved. Raise draws."
     elif np.nanmin(ess) < needed:
         worst = np.nanargmin(ess)
-        yield f"{draws.names[worst]!r} has {ess[worst]:.0f} effective draws, under {needed}. Raise draws."
+        yield f"{draws.names[worst]!r} has {ess[worst]:.0f} effective draws, under {needed:.0f}. Raise draws."
     depth = options.max_treedepth or _TREE_DEPTH
     if (share := np.mean(draws.stats["tree_depth"] >= depth)) > 0.05:
         yield f"{share:.0%} of trajectories were cut short at depth {depth}. Raise max_treedepth."
