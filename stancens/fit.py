@@ -27,6 +27,7 @@ from .results.display import as_html, as_text
 from .results.log_lik import likelihoods, log_lik_table
 from .results.model import Model, own_seed
 from .results.summary import draws_table, summarise
+from .results.table import Table
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -63,12 +64,19 @@ class Fit:
             warn(" ".join(fit.diagnostics.problems), ConvergenceWarning)
         return fit
 
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+    def summary(self, prob: float = 0.95, *, population: bool = False) -> pd.DataFrame:
         """Each parameter's mean, sd, central interval, effective sample sizes and R-hat.
 
         For `method="map"`, the estimate, its standard error and a Wald interval.
+
+        Args:
+            prob: The mass of the intervals.
+            population: Leave out the values of single groups and units.
         """
-        return summarise(self._draws, self.diagnostics, prob)
+        table = Table(summarise(self._draws, self.diagnostics, prob))
+        return (
+            table.loc[list(self.model.population_names)] if true_or_false(population, "population") else table
+        )
 
     def draws(self) -> pd.DataFrame:
         """A row for each draw: `chain`, `draw`, and a column for each parameter."""

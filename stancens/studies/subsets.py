@@ -49,9 +49,9 @@ class Fits(Mapping[Hashable, Fit]):
     def __len__(self) -> int:
         return len(self._fits)
 
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+    def summary(self, prob: float = 0.95, *, population: bool = False) -> pd.DataFrame:
         """Every fit's summary, by subset and parameter."""
-        tables = [fit.summary(prob) for fit in self.values()]
+        tables = [fit.summary(prob, population=population) for fit in self.values()]
         rows = [
             (*label, name) if len(self._by) > 1 else (label, name)  # type: ignore[misc]
             for label, table in zip(self, tables, strict=True)
