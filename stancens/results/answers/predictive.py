@@ -60,7 +60,7 @@ class Predictive:
     ) -> "Predictive":
         """From what a user passed."""
         check_groups(groups)
-        return cls(model, draws, new_rows(model, data), _position(model, outcome), groups)
+        return cls(model, draws, new_rows(model, data), outcome_position(model, outcome), groups)
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -214,7 +214,7 @@ class Predictive:
         return list(blocks(count, self.draws.size, BLOCK_CELLS))
 
 
-def _position(model: Model, outcome: str | int | None) -> int:
+def outcome_position(model: Model, outcome: str | int | None) -> int:
     names = [response.observed.name for response in model.responses]
     if outcome is None and len(names) == 1:
         return 0
