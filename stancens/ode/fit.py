@@ -1,18 +1,25 @@
-"""The fit of an ODE model: all that any fit has, and trajectories."""
+"""The fit of an ODE model: all that any fit has, with trajectories, exposure and forecasts."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from ..engine.posterior import Posterior
+from ..errors import ConvergenceWarning, warn
 from ..fit import Fit
+from ..results.answers.estimates import Answer, Report
+from ..results.answers.prediction import Prediction
+from .exposure import exposure
 from .panels import plot_units
-from .trajectories import UnitChoice, trajectories
+from .trajectories import Request, UnitChoice, trajectories
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
+    from ..checks.score import Score
     from .model import OdeModel
 
 
@@ -53,9 +60,85 @@ class OdeFit(Fit):
             `predictive_lower` and `predictive_upper` bound a new measurement before any censoring.
         """
         some = self._draws.thinned(samples, "samples")
-        return trajectories(
-            self.model.integrator, some, times, units, constants or {}, doses, prob, draws, self._of_prior
-        )
+        request = Request(units, constants or {}, doses)
+        return trajectories(self.model.integrator, some, times, request, prob, draws, self._of_prior)
+
+    def exposure(
+        self,
+        name: str,
+        window: tuple[Any, Any] | None = None,
+        above: float | None = None,
+        *,
+        units: UnitChoice = None,
+        constants: Mapping[str, Any] | None = None,
+        doses: pd.DataFrame | None = None,
+        prob: float = 0.95,
+        samples: int | None = 1000,
+        draws: bool = False,
+    ) -> Answer:
+        """The area under each unit's curve, its peak and trough, and its time above a level.
+
+        Args:
+            name: A state, a derived quantity, or an outcome, whose curve is its median.
+            window: The start and the end. By default, from `t0` to the last time in the data. It opens just
+                after any dose at its start, and closes just before any at its end.
+            above: The level. Without it, there is no `time_above`.
+            units: As in `trajectories`.
+            constants: As in `trajectories`.
+            doses: As in `trajectories`.
+            prob: The mass of the intervals.
+            samples: About how many draws to solve under; None for all.
+            draws: Return a DataArray (chain, draw, unit, quantity) in place of the table.
+
+        Returns:
+            The posterior median `estimate`, with `lower` and `upper`, indexed by `unit` and `quantity`:
+            `auc`, `peak`, `trough` and `time_above`.
+        """
+        some, request = self._draws.thinned(samples, "samples"), Request(units, constants or {}, doses)
+        report = Report(prob, draws)
+        return exposure(self.model.integrator, some, name, window, above, request, report, self._of_prior)
+
+    def forecast(
+        self,
+        rows: pd.DataFrame,
+        *,
+        doses: pd.DataFrame | None = None,
+        samples: int | None = 2000,
+        seed: int | None = None,
+    ) -> "OdeFit":
+        """A fit for new units, given their measurements and this fit's posterior. Nothing is refitted.
+
+        Args:
+            rows: The new units' rows, with the columns of the fitted data. They may be censored or missing.
+            doses: The doses that they were given. It can be left out if all fitted units had the same.
+            samples: About how many of this fit's draws to start from; None for all.
+            seed: For the random numbers. By default the fit's.
+        """
+        population = Posterior(self._draws.thinned(samples, "samples"), self.diagnostics)
+        options = self.options if seed is None else replace(self.options, seed=seed)
+        model = self.model.of_new_units(rows, doses, population)
+        posterior = model.infer(options)
+        if not posterior.diagnostics.ok:
+            warn(" ".join(posterior.diagnostics.problems), ConvergenceWarning)
+        return OdeFit(model, posterior, options)
+
+    def predict(
+        self,
+        data: Any = None,
+        average: bool = False,
+        by: Any = None,
+        *,
+        doses: pd.DataFrame | None = None,
+        **options: Any,
+    ) -> Prediction:
+        """As `Fit.predict`. `doses` replace the fitted ones, as in `trajectories`."""
+        return self._under(doses).predict(data, average, by, **options)
+
+    def log_score(
+        self, data: pd.DataFrame, *, groups: str = "known", doses: pd.DataFrame | None = None
+    ) -> "Score":
+        """As `Fit.log_score`. `doses` replace the fitted ones, as in `trajectories`."""
+        return self._under(doses).log_score(data, groups=groups)
 
     def plot_trajectories(
         self,
@@ -74,6 +157,9 @@ class OdeFit(Fit):
             prob: The mass of the bands.
         """
         return plot_units(self.model.integrator, self._draws, units, states, log, prob, self._of_prior)
+
+    def _under(self, doses: pd.DataFrame | None) -> Fit:
+        return Fit(self.model.under(doses), self._posterior, self.options)
 
     @property
     def _of_prior(self) -> bool:

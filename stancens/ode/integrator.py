@@ -11,11 +11,12 @@ from ..arrays import Floats
 from ..censoring import Censored
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws
-from ..errors import ConvergenceWarning, ModelError, warn
+from ..errors import ConvergenceWarning, DataError, ModelError, warn
 from ..memory import require_memory
 from ..parallel import available_cores
 from .accuracy import careful_solver
 from .data.schedule import Schedule
+from .derived import DerivedParameters
 from .solving import Solver, advice_on_failure, failures, family_values, solve, width
 from .target import Target
 from .unit_values import unit_values
@@ -99,7 +100,14 @@ class Integrator:
         )
 
     def with_rows(self, draws: Draws, options: FitOptions) -> Draws:
-        """The draws with the fitted rows' family parameters, so that checks and LOO need no solver."""
+        """The draws with derived parameters, and the rows' family parameters, so that LOO needs no solver."""
+
+        def quantities(schedule: Schedule, theta: Floats) -> Floats:
+            return self.solve(schedule, theta, "quantity", cores=options.cores, allow_failures=True)[
+                "quantity"
+            ]
+
+        draws = DerivedParameters(self.target).added_to(draws, quantities)
         system, auxiliary = self.target.program.system, dict(draws.auxiliary)
         family = self._fitted(draws, "family", cores=options.cores)
         for o in range(len(system.outcomes)):
@@ -114,12 +122,16 @@ class Integrator:
         names = self.target.program.system.outcomes[outcome]
         return {name: draws.auxiliary_samples(f"{name}_{outcome}") for name in names}
 
-    def parameters(self, draws: Draws, frame: pd.DataFrame, outcome: int, groups: str) -> dict[str, Floats]:
-        """The same of any rows, by solving."""
+    def parameters(
+        self, draws: Draws, frame: pd.DataFrame, outcome: int, groups: str, doses: Any = None
+    ) -> dict[str, Floats]:
+        """The same of any rows, by solving under the fitted doses or under `doses`."""
         hierarchy, study = self.target.hierarchy, self.target.hierarchy.study
         cohort, unit = study.read(frame, labelled=groups == "known")
+        if None in cohort.labels and {study.unit, "unit"} & set(() if doses is None else doses):
+            raise DataError(f"The doses name units, but the rows have no column {study.unit!r}. Add it.")
         theta = unit_values(hierarchy, draws, cohort, groups)
-        solved = self.solve(study.rows(cohort, unit, study.times(frame)), theta, "family")
+        solved = self.solve(study.rows(cohort, unit, study.times(frame), doses), theta, "family")
         return family_values(self.target.program.system, solved["family"], outcome)
 
     def log_lik(self, draws: Draws) -> Floats:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,18 +16,23 @@ from ..engine.options import FitOptions
 from ..engine.posterior import Draws, Posterior
 from ..engine.toolchain import find_toolchain
 from ..engine.writing import write_program
+from ..errors import ModelError
 from ..formulas import callers_names
 from ..priors import PriorChoice
 from ..results.model import RowParameters
 from . import readable, storage
 from .data.study import Study
 from .declarations import Constant, Estimated, Expression, Observation, State
+from .derived import DerivedParameters
 from .display import as_text
 from .equations.generator import OdeProgram
 from .equations.size import check_size
 from .equations.system import System
 from .fit import OdeFit
 from .fitting.fitter import OdeFitter
+from .forecasting.new_units import new_target
+from .forecasting.population import Population
+from .forecasting.sampler import forecast
 from .hierarchy import Correlated
 from .integrator import Integrator
 from .mistakes import check_model, require_measurements
@@ -77,6 +83,11 @@ class OdeModel:
     """
 
     fit_class = OdeFit
+    # The doses that `under` put in place of the fitted ones, and the posterior given to `of_new_units`.
+    _other_doses: pd.DataFrame | None = None
+    _population: Population | None = None
+    # Fits that were saved before derived parameters were reported have no draws of them.
+    _reports_derived = True
 
     def __init__(
         self,
@@ -137,12 +148,13 @@ class OdeModel:
     @property
     def parameter_names(self) -> tuple[str, ...]:
         """The names by which parameters are reported."""
-        return self._hierarchy.names
+        return DerivedParameters(self._target).all_names if self._reports_derived else self._hierarchy.names
 
     @property
     def population_names(self) -> tuple[str, ...]:
         """Those that do not belong to one unit or group."""
-        return self._hierarchy.population_names
+        derived = DerivedParameters(self._target).population_names if self._reports_derived else ()
+        return (*self._hierarchy.population_names, *derived)
 
     @property
     def stan_code(self) -> str:
@@ -209,8 +221,8 @@ class OdeModel:
                 every row's limits are known.
             seed: For the random numbers.
         """
-        given, rng = {} if parameters is None else parameters, np.random.default_rng(seed)
-        return simulate(self.integrator, self.data, given, censoring, rng)
+        given = DerivedParameters(self._target).left_out_of({} if parameters is None else parameters)
+        return simulate(self.integrator, self.data, given, censoring, np.random.default_rng(seed))
 
     def plot_init_check(
         self,
@@ -226,15 +238,30 @@ class OdeModel:
     def __repr__(self) -> str:
         return as_text(self.integrator)
 
-    # The rest is the Model protocol.
+    # The rest is for fits: two variants of the model, and the Model protocol.
+
+    def under(self, doses: pd.DataFrame | None) -> "OdeModel":
+        """The model that predicts under other doses."""
+        model = copy(self)
+        model._other_doses = doses if doses is None or len(doses) == 0 else as_frame(doses)
+        return model
+
+    def of_new_units(self, rows: pd.DataFrame, doses: pd.DataFrame | None, fitted: Posterior) -> "OdeModel":
+        """The model of other units, with the `fitted` posterior as the prior of the population."""
+        model = copy(self)
+        model._adopt(Integrator(new_target(self._target, rows, doses), self.integrator.choice), self._form)
+        model._population = Population.of(self._hierarchy, fitted, model._hierarchy)
+        model._reports_derived = True
+        return model
 
     def row_parameters(
         self, draws: Draws, data: pd.DataFrame | None = None, response: int = 0, groups: str = "known"
     ) -> RowParameters:
-        if data is None and groups in ("known", "new"):
+        if data is None and groups in ("known", "new") and self._other_doses is None:
             values = self.integrator.kept_parameters(draws, response)
         else:
-            values = self.integrator.parameters(draws, self.data if data is None else data, response, groups)
+            frame = self.data if data is None else data
+            values = self.integrator.parameters(draws, frame, response, groups, self._other_doses)
         return lambda rows: {
             name: array if array.shape[1] == 1 else array[:, rows] for name, array in values.items()
         }
@@ -244,14 +271,22 @@ class OdeModel:
 
     def infer(self, options: FitOptions, held_out: Floats | None = None) -> Posterior:
         target = self._target if held_out is None else self._target.without(held_out > 0)
-        return OdeFitter(Integrator(target, self.integrator.choice), self._form, options).run()
+        integrator = Integrator(target, self.integrator.choice)
+        if self._population is not None:
+            return forecast(integrator, self._population, options)
+        return OdeFitter(integrator, self._form, options).run()
 
     def to_dict(self) -> dict[str, Any]:
-        return storage.to_dict(self.integrator, self._form)
+        if self._population is not None:
+            raise ModelError(
+                "A forecast cannot be saved. Save the fit that it came from, and forecast again."
+            )
+        return storage.to_dict(self.integrator, self._form) | {"reports_derived": self._reports_derived}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], data: pd.DataFrame, trust: bool = False) -> "OdeModel":
         """The model that `to_dict` described. Without `trust`, its equations never reach stanc."""
         model = cls.__new__(cls)
         model._adopt(*storage.from_dict(stored, as_frame(data), trust))
+        model._reports_derived = stored.get("reports_derived", False)
         return model

@@ -27,6 +27,37 @@ UnitChoice: TypeAlias = str | Sequence[Any] | pd.DataFrame | None
 _REPLICATES = 4000
 
 
+def curve_kinds(system: System) -> dict[str, str]:
+    """What each curve is, by name. An outcome's curve is its median."""
+    kinds = {name: "state" if name in system.states else "derived" for name in system.quantities}
+    for observation in system.observations:
+        name = observation.left_side.name
+        while name in kinds:
+            name += " (outcome)"
+        kinds[name] = "outcome"
+    return kinds
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The units that a user asks about, with any constants and doses in place of their own."""
+
+    units: UnitChoice
+    constants: Mapping[str, Any]
+    doses: Any
+
+    def at(self, target: Target, draws: Draws, times: Floats) -> tuple[Cohort, Schedule, Floats]:
+        """The units, a row for each at each of `times`, and their values by (sample, unit, parameter)."""
+        study = target.hierarchy.study
+        cohort, groups = _choose(study, self.units)
+        if groups == "new" and not isinstance(self.units, str):
+            _warn_of_unread(target, as_frame(self.units))
+        cohort = study.with_constants(cohort, self.constants)
+        count = len(cohort.labels)
+        rows = study.rows(cohort, np.repeat(np.arange(count), len(times)), np.tile(times, count), self.doses)
+        return cohort, rows, unit_values(target.hierarchy, draws, cohort, groups)
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
     """Solutions on a grid of shape (unit, time).
@@ -50,16 +81,7 @@ class Solution:
 
     @property
     def kinds(self) -> dict[str, str]:
-        """What each curve is, by name. An outcome's curve is its median."""
-        kinds = {
-            name: "state" if name in self.system.states else "derived" for name in self.system.quantities
-        }
-        for observation in self.system.observations:
-            name = observation.left_side.name
-            while name in kinds:
-                name += " (outcome)"
-            kinds[name] = "outcome"
-        return kinds
+        return curve_kinds(self.system)
 
     def values(self) -> Floats:
         """Shape (sample, row, curve)."""
@@ -92,29 +114,21 @@ def trajectories(
     integrator: Integrator,
     draws: Draws,
     times: Any,
-    units: UnitChoice,
-    constants: Mapping[str, Any],
-    doses: Any,
+    request: Request,
     prob: float,
     as_draws: bool,
     of_prior: bool,
 ) -> "pd.DataFrame | xr.DataArray":
-    hierarchy = integrator.target.hierarchy
-    study = hierarchy.study
+    study = integrator.target.hierarchy.study
     tail_probabilities(prob)
     times = study.times(as_frame({study.time: study.clock.numbers(times, "times")}))
-    cohort, groups = _choose(study, units)
-    if groups == "new" and not isinstance(units, str):
-        _warn_of_unread(integrator.target, as_frame(units))
-    cohort = study.with_constants(cohort, constants)
-    count = len(cohort.labels)
-    schedule = study.rows(cohort, np.repeat(np.arange(count), len(times)), np.tile(times, count), doses)
-    curves = Solution.solve(integrator, schedule, unit_values(hierarchy, draws, cohort, groups), of_prior)
+    cohort, schedule, theta = request.at(integrator.target, draws, times)
+    curves = Solution.solve(integrator, schedule, theta, of_prior)
     axes = {"unit": pd.Index(cohort.shown), "time": times, "name": list(curves.kinds)}
     if as_draws:
         import xarray as xr
 
-        values = curves.values().reshape(*draws.shape, count, len(times), -1)
+        values = curves.values().reshape(*draws.shape, len(cohort.labels), len(times), -1)
         return xr.DataArray(
             values, dims=("chain", "draw", *axes), coords={k: np.asarray(v) for k, v in axes.items()}
         )
@@ -143,8 +157,8 @@ def _warn_of_unread(target: Target, units: pd.DataFrame) -> None:
     if measured := [name for name in unread if name in outcomes]:
         warn(
             f"The measurements in units= ({describe_values(measured)}) are not used: a new unit's curves are "
-            "those of any unit with its covariates. To learn from them, add its rows to the data and fit "
-            "again. Otherwise drop these columns.",
+            "those of any unit with its covariates. To learn from them, call fit.forecast(rows). "
+            "Otherwise drop these columns.",
             DataWarning,
         )
     if others := [name for name in unread if name not in outcomes]:
