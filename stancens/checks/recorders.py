@@ -55,6 +55,19 @@ def recorder(observed: Observed, location: Floats) -> Recorder:
     return record
 
 
+def with_limits(outcome: Censored) -> Censored:
+    """Where no limit was given, a value at which all of a side's rows are censored is every row's limit."""
+    limits = {"left": outcome.left, "right": outcome.right}
+    for side, code, furthest in (("left", LEFT, outcome.upper.min()), ("right", RIGHT, outcome.lower.max())):
+        values = outcome.value[outcome.code == code]
+        if limits[side] is None and len(values) and (values == furthest).all():
+            limits[side] = values[:1]
+    left, right = limits.values()
+    if left is not None and right is not None and (left >= right).any():
+        return outcome
+    return Censored(outcome.lower, outcome.upper, left, right)
+
+
 def _among_like_rows(observed: Observed) -> Recorder:
     outcome = observed.outcome
     if np.isin(outcome.code, (EXACT, RIGHT)).all():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays import Floats
+from ..checks.recorders import with_limits
 from ..engine.posterior import Draws
 from ..errors import ModelError, StancensWarning, suggest, warn
 from .data.doses import single_doses
@@ -49,6 +50,7 @@ def plot_units(
     theta = unit_values(hierarchy, draws.thinned(_SAMPLES), study.cohort.take(at))
     solution = Solution.solve(integrator, fitted.on_grid(at, times), theta, of_prior)
     bands = solution.bands(prob or 0.5).reshape(5, *times.shape, -1)
+    outcomes = [with_limits(response.observed.outcome) for response in responses]
     panels = [
         Panel(
             title="" if study.unit is None else f"{study.unit} {study.units.labels[u]}",
@@ -56,13 +58,13 @@ def plot_units(
             bands=bands[:, i, :, len(system.quantities) + o],
             states={name: bands[:3, i, :, system.quantities.index(name)] for name in shown if o == 0},
             row_times=fitted.time[rows[i]],
-            outcome=response.observed.outcome[rows[i]],
+            outcome=outcome[rows[i]],
             response=o,
         )
         for i, u in enumerate(at)
-        for o, response in enumerate(responses)
+        for o, outcome in enumerate(outcomes)
     ]
-    return plot_panels(panels, responses, str(study.time), log, prob)
+    return plot_panels(panels, responses, str(study.time), log, prob, prob is not None and not of_prior)
 
 
 def _grid(fitted: Schedule, units: list[int], counts: list[Floats]) -> Floats:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ..arrays import Floats
-from ..censoring import EXACT, INTERVAL, LEFT, RIGHT, Censored
+from ..censoring import EXACT, INTERVAL, LEFT, MISSING, RIGHT, Censored
 from ..errors import ModelError
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
@@ -21,6 +21,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 DATA_COLOUR = "#222222"
 _MARKERS = {EXACT: ("o", "exact"), LEFT: ("v", "left-censored"), RIGHT: ("^", "right-censored")}
 _MOST_VECTOR_MARKS = 2000
+SPAN_FOR_LOG = 100
+_LEAST_LOG_SPAN = 3.5  # so that data that are all at a limit still leave room for a curve
 
 
 def plain(text: object) -> str:
@@ -84,6 +86,40 @@ def draw_outcomes(ax: Axes, x: Floats, outcome: Censored, colour: str = DATA_COL
             ax.plot(x[rows], outcome.value[rows], marker, ms=size, mfc=fill, mew=0.8, label=label, **common)
     if (rows := outcome.code == INTERVAL).any():
         ax.vlines(x[rows], outcome.lower[rows], outcome.upper[rows], lw=1.2, label="interval", **common)
+
+
+def draw_limits(ax: Axes, x: Floats, outcome: Censored) -> None:
+    """A limit that all rows share as a line across the panel, and one that varies as a dash at each row."""
+    style: dict[str, Any] = {"color": "0.45", "zorder": 2.5}
+    present = outcome.code != MISSING
+    for limit in (limit for limit in (outcome.left, outcome.right) if limit is not None):
+        shown = present & np.isfinite(limit)
+        if len(values := np.unique(limit[present])) == 1 and shown.any():
+            ax.axhline(values[0], ls=(0, (1, 1.5)), lw=1.1, label="limit", **style)
+        elif shown.any():
+            ax.plot(x[shown], limit[shown], "_", ms=7, mew=0.8, label="limit of the row", **style)
+
+
+def value_range(data: Floats, curves: Floats, log: bool, reach: float) -> tuple[float, float] | None:
+    """Room for all the data, and for the curves as far as `reach` times the data's span beyond them."""
+    data, curves = (
+        values[np.isfinite(values) & (values > (1e-99 if log else -np.inf))] for values in (data, curves)
+    )
+    if log:
+        data, curves = np.log(data), np.log(curves)
+    if len(data) and (span := max(float(np.ptp(data)), _LEAST_LOG_SPAN * log)):
+        curves = curves.clip(data.min() - reach * span, data.max() + reach * span)
+    if not len(values := np.concatenate([data, curves])):
+        return None
+    margin = 0.05 * (np.ptp(values) or abs(values[0]) or 1)
+    low, high = values.min() - margin, values.max() + margin
+    return (np.exp(low), np.exp(high)) if log else (low, high)
+
+
+def suits_log(outcome: Censored, positive: bool) -> bool:
+    """Whether a positive outcome spans enough for a logarithmic axis."""
+    values = outcome.finite_ends[outcome.finite_ends > 0]
+    return positive and (not len(values) or values.max() > SPAN_FOR_LOG * values.min())
 
 
 def mark_censored(ax: Axes, x: Floats, y: Floats, code: int, colour: str) -> None:

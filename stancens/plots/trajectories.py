@@ -10,11 +10,22 @@ from matplotlib.figure import Figure
 from ..arrays import Floats
 from ..censoring import Censored
 from ..results.model import Response
-from .style import COLOURS, add_legend, draw_outcomes, log_axis, panels, plain
+from .style import (
+    COLOURS,
+    SPAN_FOR_LOG,
+    add_legend,
+    draw_limits,
+    draw_outcomes,
+    log_axis,
+    panels,
+    plain,
+    suits_log,
+    value_range,
+)
 
-_SPAN_FOR_LOG = 100
-# How far past the data a log axis follows the curves, and how far below their peak it follows states.
-_REACH, _STATE_DEPTH = 1e3, 1e-9
+# How far past the data an axis follows the curves, in spans of the data. Guesses and priors may be far off.
+_FITTED_REACH, _UNFITTED_REACH = 0.2, 2.0
+_STATE_DEPTH = 1e-9  # how far below their peak a log axis follows states
 
 
 @dataclass(frozen=True)
@@ -37,15 +48,22 @@ class Panel:
 
 
 def plot_panels(
-    shown: Sequence[Panel], responses: Sequence[Response], time: str, log: bool | None, prob: float | None
+    shown: Sequence[Panel],
+    responses: Sequence[Response],
+    time: str,
+    log: bool | None,
+    prob: float | None,
+    fitted: bool,
 ) -> Figure:
     """Each outcome has one scale in all its panels. With no `prob`, the curves are guesses, with no bands."""
     count = len(responses)
     across = count * max(1, 4 // count)
     size = (2.8, 2.1) if len(shown) > 2 else (5.0, 3.5)
     figure, axes = panels(len(shown), size, across)
-    logged = [_suits_log(response) if log is None else log for response in responses]
-    limits = [_limits([p for p in shown if p.response == o], logged[o], prob) for o in range(count)]
+    logged = [
+        suits_log(one.observed.outcome, one.family.positive) if log is None else log for one in responses
+    ]
+    limits = [_range([p for p in shown if p.response == o], logged[o], prob, fitted) for o in range(count)]
     twins = []
     for i, (ax, panel) in enumerate(zip(axes, shown, strict=True)):
         _draw(ax, panel, prob)
@@ -62,13 +80,10 @@ def plot_panels(
     if twins:
         values = np.concatenate([bands.ravel() for panel in shown for bands in panel.states.values()])
         values = values[np.isfinite(values)]
-        on_log = logged[0] and 0 <= _SPAN_FOR_LOG * values.min() < values.max()
+        on_log = logged[0] and 0 <= SPAN_FOR_LOG * values.min() < values.max()
+        values = values[values > _STATE_DEPTH * values.max()] if on_log else values
         for twin in twins:
-            _scale(
-                twin,
-                on_log,
-                _padded(values[values > _STATE_DEPTH * values.max()] if on_log else values, on_log),
-            )
+            _scale(twin, on_log, value_range(values, values, on_log, 0))
     add_legend(figure)
     return figure
 
@@ -84,6 +99,7 @@ def _draw(ax: Axes, panel: Panel, prob: float | None) -> None:
                 panel.times, *ends, color=colour, alpha=alpha, lw=0, label=f"{100 * prob:g}% {kind}"
             )
     ax.plot(panel.times, panel.bands[0], color=colour, lw=1.2, label="median" if prob else "at the guesses")
+    draw_limits(ax, panel.row_times, panel.outcome)
     draw_outcomes(ax, panel.row_times, panel.outcome)
 
 
@@ -104,29 +120,7 @@ def _scale(ax: Axes, log: bool, limits: tuple[float, float] | None) -> None:
     ax.tick_params(labelsize="small")
 
 
-def _suits_log(response: Response) -> bool:
-    values = response.observed.outcome.finite_ends
-    values = values[values > 0]
-    return response.family.positive and (not len(values) or values.max() > _SPAN_FOR_LOG * values.min())
-
-
-def _limits(shown: Sequence[Panel], log: bool, prob: float | None) -> tuple[float, float] | None:
-    """Room for all the data, and for as much of the curves as leaves the data readable."""
+def _range(shown: Sequence[Panel], log: bool, prob: float | None, fitted: bool) -> tuple[float, float] | None:
     data = np.concatenate([panel.outcome.finite_ends for panel in shown])
     curves = np.concatenate([panel.bands[: 5 if prob else 1].ravel() for panel in shown])
-    data, curves = (
-        values[np.isfinite(values) & (values > (1e-99 if log else -np.inf))] for values in (data, curves)
-    )
-    if len(data) and log:
-        curves = curves.clip(data.min() / _REACH, data.max() * _REACH)
-    elif len(data) and (span := np.ptp(data)):
-        curves = curves.clip(data.min() - 2 * span, data.max() + 2 * span)
-    return _padded(np.concatenate([data, curves]), log)
-
-
-def _padded(values: Floats, log: bool) -> tuple[float, float] | None:
-    if not len(values):
-        return None
-    low, high = np.log([values.min(), values.max()]) if log else (values.min(), values.max())
-    margin = 0.05 * ((high - low) or abs(high) or 1)
-    return (np.exp(low - margin), np.exp(high + margin)) if log else (low - margin, high + margin)
+    return value_range(data, curves, log, _FITTED_REACH if fitted else _UNFITTED_REACH)

@@ -21,21 +21,25 @@ def kept_column(data: pd.DataFrame, name: str, fitted: bool) -> pd.Series:
         raise DataError(f"{error}{remedy * fitted}") from None
 
 
-def row_labels(data: pd.DataFrame, by: Labels, fitted: bool = True) -> pd.Series:
+def row_labels(data: pd.DataFrame, by: Labels, fitted: bool = True, argument: str = "by") -> pd.Series:
     """By position, from a column's name or from the labels themselves."""
     if isinstance(by, str):
         labels = kept_column(data, by, fitted)
     elif isinstance(by, pd.Series):
         same = by.index.equals(data.index)
         if not same and not (by.index.is_unique and data.index.isin(by.index).all()):
-            raise DataError("by= has another index than the data. For labels in row order, pass an array.")
+            raise DataError(
+                f"{argument}= has another index than the data. For labels in row order, pass an array."
+            )
         labels = by if same else by.reindex(data.index)
     elif np.shape(np.asarray(by)) == (len(data),):
         labels = pd.Series(by)
     else:
-        raise DataError(f"by= must be a column's name, or one label for each of the {len(data):,} rows.")
+        raise DataError(
+            f"{argument}= must be a column's name, or one label for each of the {len(data):,} rows."
+        )
     labels = _tidied(labels)
-    refuse_rows(data.index, labels.isna(), "by= is missing", "Give every row a label.")
+    refuse_rows(data.index, labels.isna(), f"{argument}= is missing", "Give every row a label.")
     return labels.reset_index(drop=True)
 
 

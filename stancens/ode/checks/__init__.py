@@ -1,0 +1,1 @@
+"""Diagnostics of a population model that respect censoring."""
