@@ -7,10 +7,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..engine.posterior import Posterior
-from ..errors import ConvergenceWarning, warn
+from ..errors import ConvergenceWarning, ModelError, warn
 from ..fit import Fit
 from ..results.answers.estimates import Answer, Report
 from ..results.answers.prediction import Prediction
+from ..results.answers.predictive import outcome_position
+from .checks.effects import unit_covariates, unit_effects, with_covariates
+from .checks.residuals import residuals
+from .checks.vpc import VpcOptions, vpc, vpc_table
 from .exposure import exposure
 from .panels import plot_units
 from .trajectories import Request, UnitChoice, trajectories
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from ..checks.score import Score
+    from ..results.grouping import Labels
     from .model import OdeModel
 
 
@@ -157,6 +162,117 @@ class OdeFit(Fit):
             prob: The mass of the bands.
         """
         return plot_units(self.model.integrator, self._draws, units, states, log, prob, self._of_prior)
+
+    def vpc(
+        self,
+        by: "Labels | None" = None,
+        bins: Any = None,
+        *,
+        prediction_correction: bool | str = False,
+        against: "Labels | None" = None,
+        percentiles: Sequence[float] = (5, 50, 95),
+        outcome: str | int | None = None,
+        prob: float = 0.95,
+        samples: int = 500,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """A visual predictive check: the data's percentiles over time, beside those of studies of new units.
+
+        Args:
+            by: A column, or a label for each row, whose levels are checked apart.
+            bins: The number of bins, or their edges. By default they follow the times of the visits.
+            prediction_correction: True or `"proportional"` scales each row to its bin's median population
+                prediction. `"additive"` shifts it there, which suits an outcome that is a logarithm.
+            against: A column, or a number for each row, in place of time: the time after a dose, say.
+            percentiles: Those to compare, from 1 to 99.
+            outcome: One outcome's name or position. By default all but times to an event.
+            prob: The mass of the bands.
+            samples: The number of simulated studies.
+            seed: For the simulations.
+
+        Returns:
+            A row for each `outcome`, `stratum`, bin and `statistic`, which is a percentile or the share below
+            or above a limit. `observed` is NaN where censoring hides it, and is always from `observed_lower`
+            to `observed_upper`. The studies' median is `simulated`, in a band from `lower` to `upper`.
+            `outside` says whether the data are certainly outside that band.
+        """
+        options = VpcOptions(by, bins, prediction_correction, against, percentiles, prob, samples, seed)
+        return vpc_table(vpc(self.model.integrator, self._draws, self._asked(outcome), options))
+
+    def plot_vpc(
+        self,
+        by: "Labels | None" = None,
+        bins: Any = None,
+        *,
+        log: bool | None = None,
+        outcome: str | int | None = None,
+        **options: Any,
+    ) -> "Figure":
+        """Draw `vpc`, which has the same arguments. `log` is as in `plot_trajectories`."""
+        from ..plots.vpc import plot_vpc
+
+        chosen = VpcOptions(by, bins, **options)
+        panels = vpc(self.model.integrator, self._draws, self._asked(outcome), chosen)
+        return plot_vpc(panels, bool(chosen.prediction_correction), log, chosen.prob)
+
+    def residuals(
+        self, *, outcome: str | int | None = None, samples: int | None = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """Population and individual predictions, and normalised prediction distribution errors.
+
+        Args:
+            outcome: One outcome's name or position. By default all, one after another.
+            samples: The number of simulated studies. By default 500, or 4 for each row of the largest unit.
+            seed: For the simulations, and for the values of censored rows.
+
+        Returns:
+            On the index of the data: `unit`, `time`, `outcome`, the `observed` value or limit, its `kind`,
+            `PRED`, `IPRED` and `NPDE`. Under a right model NPDE is standard normal, on censored rows too.
+        """
+        if self._of_prior:
+            raise ModelError("Residuals need a fit to the data. To check the prior, use plot_vpc().")
+        return residuals(self.model.integrator, self._draws, self._asked(outcome), samples, seed)
+
+    def plot_residuals(
+        self, *, log: bool | None = None, outcome: str | int | None = None, **options: Any
+    ) -> "Figure":
+        """Draw `residuals`, which has the same arguments. `log` is as in `plot_trajectories`."""
+        from ..plots.residuals import plot_residuals
+
+        responses = [self.model.responses[o] for o in self._asked(outcome)]
+        time = self.model.integrator.target.hierarchy.study.time
+        return plot_residuals(self.residuals(outcome=outcome, **options), responses, time, log)
+
+    def units(self, covariates: Any = None, *, prob: float = 0.95) -> pd.DataFrame:
+        """Each unit's value of each `Random` or `Individual` parameter, and its effect.
+
+        Args:
+            covariates: Columns to add: a data frame that has the unit column or the data's index, or names
+                of the model's own columns. By default, its covariates, constants and group.
+            prob: The mass of the intervals.
+
+        Returns:
+            A row for each `parameter` and `unit`. The posterior median `estimate`, with `lower` and `upper`,
+            is in your units. `effect`, with `effect_lower` and `effect_upper`, is the posterior mean
+            distance from the population on the unconstrained scale. `shrinkage` is the parameter's.
+        """
+        return with_covariates(*self._effects(covariates, prob))
+
+    def plot_units(self, covariates: Any = None, *, prob: float = 0.95) -> "Figure":
+        """Draw `units`: the effects in order, with their shrinkage, and against each covariate."""
+        from ..plots.units import plot_effects
+
+        return plot_effects(*self._effects(covariates, prob), self.model.unit_column or "unit", prob)
+
+    def _effects(self, covariates: Any, prob: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+        hierarchy = self.model.integrator.target.hierarchy
+        table = unit_effects(hierarchy, self._draws, prob)
+        return table, unit_covariates(hierarchy.study, self.model.data, covariates)
+
+    def _asked(self, outcome: str | int | None) -> Sequence[int]:
+        return (
+            range(len(self.model.responses)) if outcome is None else [outcome_position(self.model, outcome)]
+        )
 
     def _under(self, doses: pd.DataFrame | None) -> Fit:
         return Fit(self.model.under(doses), self._posterior, self.options)
