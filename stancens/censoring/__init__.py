@@ -1,6 +1,6 @@
 """Outcomes as sets that hold the true value, and the converters from each way of recording one."""
 
-from .coercion import as_cells, numbers, per_row
+from .coercion import as_cells, flags, numbers, per_row
 from .forms import censored, interval, limits, nondetect, survival
 from .frames import (
     as_frame,
@@ -46,6 +46,7 @@ __all__ = [
     "describe_rows",
     "describe_truncation",
     "describe_values",
+    "flags",
     "interval",
     "label_text",
     "limits",

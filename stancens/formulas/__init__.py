@@ -3,6 +3,7 @@
 from .design import Design
 from .empty_cells import EmptyCellError
 from .expressions import callers_names
+from .offsets import read_offset, split_offsets
 from .syntax import (
     column_name,
     expand_dot,
@@ -20,7 +21,9 @@ __all__ = [
     "column_name",
     "expand_dot",
     "read_call",
+    "read_offset",
     "split_formula",
+    "split_offsets",
     "split_outside_brackets",
     "split_sides",
     "split_terms",

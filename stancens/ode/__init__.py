@@ -1,6 +1,6 @@
 """Hierarchical models whose predictions solve differential equations."""
 
-from .declarations import Constant, Individual, Observation, Random, Shared, State
+from .declarations import Constant, Individual, Observation, Random, Shared, State, Varying
 from .model import OdeModel
 
-__all__ = ["Constant", "Individual", "Observation", "OdeModel", "Random", "Shared", "State"]
+__all__ = ["Constant", "Individual", "Observation", "OdeModel", "Random", "Shared", "State", "Varying"]

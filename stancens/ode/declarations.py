@@ -59,6 +59,25 @@ class Constant:
 
 
 @dataclass(frozen=True)
+class Varying:
+    """A known value that changes within a unit. Before a unit's first value and after its last, those hold.
+
+    Attributes:
+        column: Its values at the rows' times. It may be empty on some rows, and so may the outcome.
+        interpolate: `"previous"` keeps each value until the next, and `"linear"` joins them by lines.
+    """
+
+    column: str
+    interpolate: str = "previous"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.column, str):
+            raise ModelError(f"Varying takes the name of a column, not {self.column!r}.")
+        if self.interpolate not in ("previous", "linear"):
+            raise ModelError(f"interpolate must be 'previous' or 'linear', not {self.interpolate!r}.")
+
+
+@dataclass(frozen=True)
 class Estimated:
     """Base of the parameters that are estimated."""
 
@@ -108,6 +127,7 @@ class Random(Estimated):
     Attributes:
         guess: A rough value. The search starts there, and the default prior is centred on it.
         formula: Covariates, such as `"log(weight / 70) + sex"`. They act on the unconstrained scale.
+            An `offset(...)` is added with no coefficient.
         group: A column, such as a site, whose levels each hold whole units and add an effect of their own.
         lower: The lower bound, or None.
         upper: The upper bound, or None.

@@ -94,7 +94,7 @@ class DerivedParameters:
         ):
             if names:  # at t0 and with no doses, the solver has nothing to do
                 count = len(cohort.labels)
-                rows = study.rows(cohort, np.arange(count), np.full(count, study.clock.t0), pd.DataFrame())
+                rows = study.rows(cohort, np.arange(count), np.full(count, study.schedule.t0), pd.DataFrame())
                 solved = quantities(rows, unit_values(h, draws, cohort, groups))
                 parts += [solved[..., self._system.quantities.index(name)] for name in names]
         return np.hstack(parts)

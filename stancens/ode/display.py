@@ -1,6 +1,7 @@
 """An ODE model as text."""
 
 from .data.doses import count_doses
+from .equations.events import STATE
 from .integrator import Integrator
 
 
@@ -11,7 +12,7 @@ def as_text(integrator: Integrator) -> str:
     for name, parameter in system.parameters.items():
         by_kind.setdefault(type(parameter).__name__.lower(), []).append(name)
     lines = [f"{kind}: {', '.join(names)}" for kind, names in by_kind.items() if names]
-    if doses := sum(count_doses(table).sum() for table in study.schedule.doses):
+    if doses := sum(count_doses(table)[table[:, STATE] > 0].sum() for table in study.schedule.doses):
         lines.append(f"doses: {doses:,.0f}")
     if system.initial:
         lines.append(f"solver: {integrator.choice}")

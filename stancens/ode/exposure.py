@@ -10,10 +10,10 @@ from ..arrays import Floats, blocks
 from ..engine.posterior import Draws
 from ..errors import ModelError, collect_warnings, suggest
 from ..results.answers.estimates import Answer, Estimates, Layout, Report
-from .data.doses import single_doses
 from .data.schedule import Schedule
 from .data.study import Study
 from .declarations import finite_number
+from .equations.events import DURATION, TIME
 from .integrator import Integrator
 from .piecewise import Piecewise
 from .trajectories import Request, Solution, curve_kinds
@@ -40,10 +40,7 @@ def exposure(
     start, end = _read_window(study, window)
     level = None if above is None else finite_number(above, "above")
     cohort, schedule, theta = request.at(integrator.target, draws, np.array([end]))
-    jumps = [
-        _jumps(single_doses(table, counts), system.known_switches, start, end)
-        for table, counts in zip(schedule.doses, schedule.dose_counts(system), strict=True)
-    ]
+    jumps = [_jumps(events, start, end) for events in schedule.events(system)]
     quantities = ["auc", "peak", "trough", *["time_above"] * (level is not None)]
     axes = pd.Index(cohort.shown, name="unit"), pd.Index(quantities, name="quantity")
     title = f"{name} from {start:g} to {end:g}" + ("" if level is None else f", above {level:g}")
@@ -58,7 +55,7 @@ def exposure(
         return solved[..., names.index(name)]
 
     for block in blocks(len(jumps), draws.size * max(map(len, jumps)), _CELLS):
-        curves = {u: Piecewise(jumps[u], level, study.clock.t0) for u in range(len(jumps))[block]}
+        curves = {u: Piecewise(jumps[u], level, schedule.t0) for u in range(len(jumps))[block]}
         # A few draws find where the curves need short pieces, so that the rest are seldom solved twice.
         if draws.size >= 2 * _PILOT_SAMPLES:
             _refine(curves, schedule, theta[:: draws.size // _PILOT_SAMPLES], solve)
@@ -88,11 +85,11 @@ def _refine(
 
 def _read_window(study: Study, window: Any) -> tuple[float, float]:
     if window is None:
-        window = study.clock.t0, study.schedule.time.max()
+        window = study.schedule.t0, study.schedule.time.max()
     if not pd.api.types.is_list_like(window) or len(window) != 2:
         raise ModelError(f"window must be a start and an end, such as (0, 24), not {window!r}.")
     start, end = study.clock.numbers(list(window), "window")
-    if not study.clock.t0 <= start < end < np.inf:
+    if not study.clock.t0 <= start < end < np.inf or np.isinf(start):
         raise ModelError(
             f"The window from {start:g} to {end:g} must start at t0 = {study.clock.t0:g} or later, and end "
             "at a finite time after that."
@@ -100,9 +97,9 @@ def _read_window(study: Study, window: Any) -> tuple[float, float]:
     return start, end
 
 
-def _jumps(doses: Floats, switches: list[float], start: float, end: float) -> Floats:
+def _jumps(events: Floats, start: float, end: float) -> Floats:
     """The window's ends, and between them the times at which the curve is known to jump or turn."""
-    times = np.unique([start, *doses[:, 0], *(doses[:, 0] + doses[:, 3]), *switches])
+    times = np.unique([start, *events[:, TIME], *(events[:, TIME] + events[:, DURATION])])
     apart = 1e-9 * max(abs(start), abs(end))
     inside = times[(np.diff(times, prepend=-np.inf) > apart) & (start < times) & (times < end - apart)]
     if len(inside) > _MOST_JUMPS:

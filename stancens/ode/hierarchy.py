@@ -90,6 +90,8 @@ class Hierarchy:
         means[..., self.unpooled] = self.link_guesses[self.unpooled]
         for c, k in enumerate(self.owner):
             means[..., k] += population[..., c, None] * X[:, c]
+        for c, (name, _) in enumerate(self.study.offsets, len(self.owner)):
+            means[..., self.parameter_names.index(name)] += X[:, c]
         return means
 
     def unit_means(self, population: Floats, group_effects: Floats) -> Floats:
@@ -156,7 +158,7 @@ class Hierarchy:
             "n_parameters": len(self.parameters),
             "bounds": np.array([p.bounds.stan_row for p in self.parameters]),
             "n_coefficients": len(self.owner),
-            "covariates": study.cohort.X,
+            "covariates": study.cohort.X[:, : len(self.owner)],
             "owner": _from_one(self.owner),
             "n_population": len(self.population_names),
             "n_random": len(self.random),

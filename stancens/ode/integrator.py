@@ -96,7 +96,7 @@ class Integrator:
         first = times[bisect_left(times[:-1], True, key=fails)]
         return ModelError(
             f"The equations cannot be solved as far as t = {first:g}, under some or all of the parameter "
-            f"values ({solver}). Ask for earlier times. {advice_on_failure(program.system)}"
+            f"values ({solver}). Ask for earlier times. {advice_on_failure(program)}"
         )
 
     def with_rows(self, draws: Draws, options: FitOptions) -> Draws:
@@ -131,7 +131,7 @@ class Integrator:
         if None in cohort.labels and {study.unit, "unit"} & set(() if doses is None else doses):
             raise DataError(f"The doses name units, but the rows have no column {study.unit!r}. Add it.")
         theta = unit_values(hierarchy, draws, cohort, groups)
-        solved = self.solve(study.rows(cohort, unit, study.times(frame), doses), theta, "family")
+        solved = self.solve(study.rows_in(frame, cohort, unit, doses), theta, "family")
         return family_values(self.target.program.system, solved["family"], outcome)
 
     def log_lik(self, draws: Draws) -> Floats:

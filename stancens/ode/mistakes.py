@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from ..censoring import EXACT
+from ..censoring import EXACT, describe_rows
 from ..errors import DataError, DataWarning, ModelError, StancensWarning, warn
 from ..results.model import Response
 from .data.study import Study
 from .data.units import describe_units
+from .equations.events import AMOUNT, MODELLED, RATE, STATE, STEADY_STATE, TIME
 from .equations.source import Source
 from .equations.system import System
 from .equations.tokens import EQUALITIES, ORDERINGS, operands
@@ -34,6 +35,8 @@ def check_model(target: Target) -> None:
         )
     study.schedule.dose_counts(system)
     _warn_of_doses(system, study)
+    _warn_of_early_rows(target)
+    _warn_of_early_doses(system, study)
     _warn_of_equations(system)
 
 
@@ -89,21 +92,54 @@ def _warn_of_doses(system: System, study: Study) -> None:
             "is right, as for a placebo, say so by a row with amount 0.",
             DataWarning,
         )
-    dosed = set(np.concatenate(study.schedule.doses)[:, 1])
-    for argument in ("lag", "bioavailability"):
+    table = np.vstack(study.schedule.doses)
+    for argument in ("lag", "bioavailability", *MODELLED):
+        code = MODELLED.get(argument)
+        dosed, which = table[table[:, RATE] == code] if code else table, f" with rate {code}" * bool(code)
         for position, name in enumerate(system.initial, 1):
-            if name in getattr(system, argument) and position not in dosed:
-                warn(f"No dose goes into {name!r}, so its {argument} has no effect.", DataWarning)
+            if name in getattr(system, argument) and position not in dosed[:, STATE]:
+                warn(f"No dose{which} goes into {name!r}, so its {argument} has no effect.", DataWarning)
+
+
+def _warn_of_early_rows(target: Target) -> None:
+    """A trough is often given the time of a steady-state dose, and then comes before all that went before."""
+    study, schedule = target.hierarchy.study, target.hierarchy.study.schedule
+    first = np.array([t[0, TIME] if len(t) and t[0, STEADY_STATE] else np.nan for t in schedule.doses])
+    measured = np.any([response.observed.counted for response in target.responses], axis=0)
+    early = measured & (schedule.time == first[schedule.unit]) & np.logical_not(schedule.after_dose)
+    if early.any():
+        warn(
+            f"A unit's first dose is at steady state at the time of {describe_rows(study.index, early)}. "
+            "Such a row comes before the record, and so sees no drug. For a trough, put the record one "
+            "interval earlier, with repeats 1. For a row just after the dose, set after_dose.",
+            DataWarning,
+        )
+
+
+def _warn_of_early_doses(system: System, study: Study) -> None:
+    """Where the start is one parameter, it can be compared with the doses without solving."""
+    name = system.start.text.strip() if system.start else ""
+    if name in system.constants:
+        starts = study.cohort.constants[:, list(system.constants).index(name)]
+    elif name in system.estimated:
+        starts = np.full(len(study.units), system.estimated[name].guess)
+    else:
+        return
+    units = zip(study.units.labels, study.schedule.doses, starts, strict=True)
+    if early := [label for label, table, start in units if (table[table[:, AMOUNT] > 0, TIME] < start).any()]:
+        warn(
+            f"There are doses before t0 = {name} for {describe_units(early)}. The equations do not hold yet, "
+            "so those doses are neither absorbed nor cleared until then. If they should be, start earlier.",
+            DataWarning,
+        )
 
 
 def _warn_of_equations(system: System) -> None:
-    for name in system.constants.keys() - system.needed_by(system.sources()):
-        warn(
-            f"The Constant {name!r} is used nowhere. Use it in an expression, or remove it.", StancensWarning
-        )
-    observed = [source for outcome in system.outcomes for source in outcome.values()]
-    solving = [system.equations, *system.initial.values(), *system.lag.values()]
-    reached = system.needed_by([*observed, *solving, *system.bioavailability.values()])
+    for name in {*system.constants, *system.varying} - system.needed_by(system.sources()):
+        kind = type(system.parameters[name]).__name__
+        warn(f"The {kind} {name!r} is used nowhere. Use it in an expression, or remove it.", StancensWarning)
+    passive = [*system.definitions.values(), *system.switches]
+    reached = system.needed_by(source for source in system.sources() if source not in passive)
     for name in system.estimated.keys() - reached:
         warn(f"No equation or observation uses {name!r}, so its posterior is its prior.", StancensWarning)
     if not system.switch_times:

@@ -22,7 +22,7 @@ from ..priors import PriorChoice
 from ..results.model import RowParameters
 from . import readable, storage
 from .data.study import Study
-from .declarations import Constant, Estimated, Expression, Observation, State
+from .declarations import Constant, Estimated, Expression, Observation, State, Varying
 from .derived import DerivedParameters
 from .display import as_text
 from .equations.generator import OdeProgram
@@ -55,20 +55,22 @@ class OdeModel:
         data: A long data frame: a row for each unit and time, in any order.
         unit: The column that labels the units. None if there is only one.
         time: The column of times.
-        t0: When the initial values hold.
+        t0: When the initial values hold: a number, or an expression in the parameters for each unit's own.
         states: A `State` for each name.
-        parameters: A `Constant`, `Shared`, `Individual` or `Random` for each name.
+        parameters: A `Constant`, `Varying`, `Shared`, `Individual` or `Random` for each name.
         observations: An `Observation` for each outcome.
         derived: Expressions by name, for use in any other expression and in trajectories.
         correlated: Random parameters whose effects are correlated: a list, a list of lists, or True for all.
         lkj: The shape of the correlations' LKJ prior.
         priors: Priors by parameter name, in your units, or `"flat"`. Printing the model shows the defaults.
         doses: A data frame with the unit and time columns, `state` and `amount`; and optionally `duration`
-            for an infusion, and `every` and `repeats`, the number of further doses. Without the unit
-            column, every unit gets them all. Any other column is refused. A row of data at the
-            time of a dose comes before it.
+            or `rate` for an infusion, `every` and `repeats`, the number of further doses, `steady_state` and
+            `reset`. Without the unit column, every unit gets them all. Any other column is refused. A row of
+            data at the time of a dose comes before it, unless the data's column `after_dose` is true there.
         lag: For a state, an expression for the delay of its doses.
         bioavailability: For a state, an expression for the share of its doses that arrives.
+        rate: For a state, an expression for the rate of its doses whose `rate` is -1.
+        duration: For a state, an expression for the duration of its doses whose `rate` is -2.
         switch_times: Numbers or expressions: times at which the equations jump, and the solver restarts.
             Those of plain comparisons, such as `t < tau`, are found without it.
         solver: `"rk45"`, `"ckrk"`, `"bdf"`, `"adams"`, or `"auto"`, which uses BDF if the system is stiff.
@@ -96,9 +98,9 @@ class OdeModel:
         *,
         unit: str | None = None,
         time: str,
-        t0: float = 0.0,
+        t0: Expression = 0.0,
         states: Mapping[str, State] | None = None,
-        parameters: Mapping[str, Constant | Estimated],
+        parameters: Mapping[str, Constant | Varying | Estimated],
         observations: Sequence[Observation] | Observation,
         derived: Mapping[str, Expression] | None = None,
         correlated: Correlated = None,
@@ -107,6 +109,8 @@ class OdeModel:
         doses: pd.DataFrame | None = None,
         lag: Mapping[str, Expression] | None = None,
         bioavailability: Mapping[str, Expression] | None = None,
+        rate: Mapping[str, Expression] | None = None,
+        duration: Mapping[str, Expression] | None = None,
         switch_times: Sequence[Expression] | Expression = (),
         solver: str = "auto",
         rtol: float | None = None,
@@ -122,9 +126,11 @@ class OdeModel:
             lag or {},
             bioavailability or {},
             list(np.array(switch_times, dtype=object).reshape(-1)),
+            rate or {},
+            duration or {},
         )
-        check_size(equations, *declarations)
-        system = System(equations, *declarations)
+        check_size(equations, *declarations, [t0])
+        system = System(equations, *declarations, t0)
         frame, choice = as_frame(data), Solver(solver, rtol, atol, max_steps)
         study = Study(system, frame, unit, time, t0, doses, callers_names())
         program = OdeProgram(system, choice.methods, study.schedule.doses, trusted=True)

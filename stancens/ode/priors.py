@@ -57,7 +57,7 @@ class OdePriors:
         self._hierarchy, self.lkj = hierarchy, finite_number(lkj, "lkj")
         if self.lkj <= 0:
             raise ModelError(f"lkj must be above 0, not {lkj!r}.")
-        h, X = hierarchy, hierarchy.study.cohort.X
+        h, X = hierarchy, hierarchy.study.cohort.X[:, : len(hierarchy.owner)]
         bounds = h.bounds | {h.parameter_names[k]: h.parameters[k].bounds for k in h.unpooled}
         self.given = read_priors(priors, {name: ends.lower >= 0 for name, ends in bounds.items()})
         self.standardise, self._map = np.eye(len(h.population_names)), np.eye(len(h.bounds))

@@ -120,9 +120,15 @@ def failures(solved: Floats) -> Any:
     return np.isnan(solved.reshape(len(solved), -1)).all(axis=1)
 
 
-def advice_on_failure(system: System) -> str:
-    lag = ", a lag that puts a dose before t0" * bool(system.lag)
-    return f"Check for a division by zero{lag} or a state that grows without limit, or raise max_steps."
+def advice_on_failure(program: OdeProgram) -> str:
+    causes = {
+        "a division by zero": True,
+        f"a lag that puts a dose before t0{' or a reset' * ('periods' in program.needs)}": program.system.lag,
+        "an infusion whose rate or duration is negative": "rates" in program.needs,
+        "doses that lead to no steady state": "steady" in program.needs,
+    }
+    listed = ", ".join(cause for cause, possible in causes.items() if possible)
+    return f"Check for {listed} or a state that grows without limit, or raise max_steps."
 
 
 def family_values(system: System, family: Floats, outcome: int) -> dict[str, Floats]:

@@ -10,26 +10,26 @@ from ..families import family_from_dict
 from ..priors import prior_from_dict
 from .data.doses import Doses
 from .data.study import Study
-from .declarations import Constant, Individual, Observation, Random, Shared, State
+from .declarations import Constant, Expression, Individual, Observation, Random, Shared, State, Varying
 from .equations.generator import OdeProgram
 from .equations.system import System
 from .integrator import Integrator
 from .solving import Solver
 from .target import Target
 
-_KINDS = {kind.__name__: kind for kind in (Constant, Shared, Individual, Random)}
+_KINDS = {kind.__name__: kind for kind in (Constant, Varying, Shared, Individual, Random)}
 
 
 def to_dict(integrator: Integrator, form: str) -> dict[str, Any]:
     target = integrator.target
-    h, study = target.hierarchy, target.hierarchy.study
-    for design in study.designs.values():
+    h, study, system = target.hierarchy, target.hierarchy.study, target.program.system
+    for design in study.formulas:
         design.check_storable()
     return {
-        "system": _system_to_dict(target.program.system),
+        "system": _system_to_dict(system),
         "unit": study.unit,
         "time": study.time,
-        "t0": study.clock.t0,
+        "t0": system.start.text if system.start else study.clock.t0,
         "doses": study.doses.to_dict(),
         "solver": asdict(integrator.choice),
         "correlated": h.correlated,
@@ -41,7 +41,7 @@ def to_dict(integrator: Integrator, form: str) -> dict[str, Any]:
 
 def from_dict(stored: Mapping[str, Any], data: pd.DataFrame, trust: bool) -> tuple[Integrator, str]:
     """The arguments of `to_dict`, rebuilt on `data`."""
-    system, choice = _system_from_dict(stored["system"]), Solver(**stored["solver"])
+    system, choice = _system_from_dict(stored["system"], stored["t0"]), Solver(**stored["solver"])
     doses = Doses.from_dict(stored["doses"])
     study = Study(system, data, stored["unit"], stored["time"], stored["t0"], doses, scope=None)
     priors = {name: prior_from_dict(prior) for name, prior in stored["priors"].items()}
@@ -60,14 +60,16 @@ def _system_to_dict(system: System) -> dict[str, Any]:
             [one.left_side.text, one.family.to_dict(), one.parameters] for one in system.observations
         ],
         "derived": [[name, system.definitions[name].text] for name in system.derived],
-        "lag": {name: source.text for name, source in system.lag.items()},
-        "bioavailability": {name: source.text for name, source in system.bioavailability.items()},
+        **{
+            argument: {name: source.text for name, source in getattr(system, argument).items()}
+            for argument in ("lag", "bioavailability", "rate", "duration")
+        },
         "switch_times": system.switch_times,
         "real_division": system.real_division,
     }
 
 
-def _system_from_dict(stored: Mapping[str, Any]) -> System:
+def _system_from_dict(stored: Mapping[str, Any], t0: Expression) -> System:
     return System(
         stored["equations"],
         {name: State(**fields) for name, fields in stored["states"]},
@@ -80,5 +82,8 @@ def _system_from_dict(stored: Mapping[str, Any]) -> System:
         stored["lag"],
         stored["bioavailability"],
         stored["switch_times"],
+        stored.get("rate", {}),
+        stored.get("duration", {}),
+        t0,
         stored.get("real_division", False),
     )

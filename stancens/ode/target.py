@@ -17,7 +17,7 @@ from ..engine.runner import Runner, StanOutput
 from ..errors import ModelError, suggest
 from ..priors import PriorChoice
 from ..results.model import Response
-from .data.study import Study
+from .data.study import AFTER_DOSE, Study
 from .equations.generator import OPTIMIZE, OdeProgram
 from .hierarchy import Correlated, Hierarchy
 from .priors import OdePriors
@@ -64,8 +64,11 @@ class Target:
         lkj: float,
     ) -> "Target":
         read = [Response.read(frame, one.family, one.left_side) for one in program.system.observations]
-        others = [study.unit, study.group, *(name for one in read for name in one.columns)]
-        responses = (one.predicted_by([study.time, *study.unit_level_columns], *others) for one in read)
+        others = [study.unit, study.group, AFTER_DOSE, *(name for one in read for name in one.columns)]
+        responses = (
+            one.predicted_by([study.time, *study.unit_level_columns, *study.varying_columns], *others)
+            for one in read
+        )
         hierarchy = Hierarchy(program.system, study, correlated)
         return cls(program, hierarchy, OdePriors(hierarchy, priors, lkj), tuple(responses))
 

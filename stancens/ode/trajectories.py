@@ -151,7 +151,7 @@ def _choose(study: Study, units: UnitChoice) -> tuple[Cohort, str]:
 
 def _warn_of_unread(target: Target, units: pd.DataFrame) -> None:
     study = target.hierarchy.study
-    read = {study.unit, study.group, study.time, *study.unit_level_columns}
+    read = {study.unit, study.group, study.time, *study.unit_level_columns, *study.varying_columns}
     unread = [name for name in units.columns if name not in read and units[name].notna().any()]
     outcomes = {name for response in target.responses for name in response.columns}
     if measured := [name for name in unread if name in outcomes]:

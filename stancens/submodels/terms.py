@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
-from ..errors import DataError, ModelError
-from ..formulas import Design, column_name, expand_dot, read_call, split_terms
+from ..errors import ModelError
+from ..formulas import Design, column_name, expand_dot, read_offset, split_terms
 from .random_effects import KINDS, GroupEffect, RandomEffect
 from .random_effects.grouping import Grouping
 from .time_terms import TimeTerms
@@ -39,8 +39,8 @@ class Terms:
         fixed_text, offsets, pooled, in_time = "", [], [], TimeTerms()
         of_outcome = set(frame.columns) - set(other_columns)
         for sign, term in split_terms(expand_dot(text.strip().removeprefix("~"), other_columns)):
-            if call := read_call(term, "offset"):
-                offsets.append(_offset(f"{sign}({', '.join(call[0])})", frame, scope))
+            if offset := read_offset(sign, term, frame, scope):
+                offsets.append(offset)
             elif (own := in_time.take(sign, term)) is not None:
                 fixed_text += own
             elif kind := next((kind for kind in KINDS if kind.fixed_part(term) is not None), None):
@@ -81,10 +81,3 @@ class Terms:
         if frame is None:
             return self.fitted_offset
         return sum((design.matrix(frame)[:, 0] for design in self.offsets), np.zeros(len(frame)))
-
-
-def _offset(expression: str, frame: pd.DataFrame, scope: Mapping[str, Any] | None) -> Design:
-    design = Design.build(f"0 + I({expression.removeprefix('+')})", frame, scope)
-    if len(design.names) != 1:
-        raise DataError(f"An offset must be one number on each row, but {expression.lstrip('+')} is not.")
-    return design

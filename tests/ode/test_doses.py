@@ -34,13 +34,23 @@ def after_boluses(times, given):
 @pytest.mark.parametrize(
     ("columns", "remedy"),
     [
-        ({"rate": 10}, "duration = amount / rate"),
-        ({"RATE": 10}, "duration = amount / rate"),
+        ({"RATE": 10}, "Call it 'rate'"),
         ({"Duration": 10}, "Call it 'duration'"),
         ({"repeat": 3, "every": 12}, "Call it 'repeats'"),
         ({"ii": 12, "addl": 3}, "'ii': Call it 'every'. 'addl': Call it 'repeats'"),
-        ({"ss": 1, "every": 12, "repeats": 0}, "For a steady state"),
-        ({"steady_state": True}, "For a steady state"),
+        ({"ss": 1, "every": 12, "repeats": 0}, "Call it 'steady_state'"),
+        ({"evid": 1}, "read_nonmem"),
+        ({"steady_state": True}, "a steady state has no interval"),
+        ({"steady_state": 3, "every": 12}, "not 0, 1 or 2"),
+        ({"steady_state": 1, "every": 12, "amount": 0, "rate": 5}, "amount 0 and no every"),
+        ({"amount": 0, "rate": 5}, "a rate but no amount"),
+        ({"rate": 10, "duration": 10}, "both a rate and a duration"),
+        ({"rate": [10, -3]}, "neither -1 nor -2 in row 1"),
+        ({"rate": -1}, r"no rate for 'x', in rows 0 and 1. Pass OdeModel\(..., rate="),
+        ({"rate": -2}, "no duration for 'x'"),
+        ({"reset": 2}, "'reset' must be 0, 1"),
+        ({"reset": True, "state": None}, "the state is missing"),
+        ({"reset": True, "amount": 0, "every": 12, "repeats": 2}, "a reset has repeats"),
         ({"route": "oral"}, "'route'.*Keep only"),
         ({"every": 12, "repeats": [3, None]}, "no repeats in row 1"),
         ({"every": 12, "repeats": ""}, "no repeats"),
@@ -58,10 +68,20 @@ def test_a_column_that_would_not_be_read_is_refused(columns, remedy, by_unit):
 
 def test_the_remedies_give_the_right_amounts():
     first = {"units": [1]}
-    assert amounts(dosed(BOLUS.assign(duration=100 / 10)), [1], **first) == pytest.approx(9.516258)
+    assert amounts(dosed(BOLUS.assign(rate=10)), [1], **first) == pytest.approx(9.516258)
     assert amounts(dosed(BOLUS.assign(every=12, repeats=3)), [47], **first) == pytest.approx(47.24, abs=5e-3)
-    steady = dosed(BOLUS.assign(time=-72, every=12, repeats=6), t0=-72)
-    assert amounts(steady, [12], **first) == pytest.approx(43.10, rel=1e-3)
+
+
+def test_a_row_may_come_after_the_dose_at_its_time():
+    data = rows([0, 0, 2.1, 2.1, 3], units=(1, 2), after_dose=[True, False, 1, None, "TRUE"] * 2)
+    model = dosed(BOLUS.assign(every=0.7, repeats=3), data)
+    expected = after_boluses(data["time"].to_numpy() - 1e-9, 0.7 * np.arange(4)) + [100, 0, 100, 0, 0] * 2
+    loaded = sc.OdeModel.from_dict(model.to_dict(), model.data, trust=True)
+    assert loaded.simulate({"sigma": 1e-9}, seed=1)["truth"].to_numpy() == pytest.approx(expected, abs=1e-4)
+    predicted = at(model).predict(data[::-1]).median()["estimate"].to_numpy()
+    assert predicted == pytest.approx(expected[::-1], abs=1e-4)
+    with pytest.raises(sc.DataError, match="'after_dose' must be 0, 1"):
+        dosed(BOLUS, DATA.assign(after_dose="yes"))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -147,18 +167,6 @@ def test_repeats_after_the_last_row_cost_nothing(repeats):
     assert amounts(loaded, [99], units="typical") == pytest.approx(after_boluses([99], np.arange(0, 99, 2)))
     with pytest.raises(sc.DataError, match="100,000 for a unit"):
         amounts(endless, [1e6])
-
-
-def test_a_negative_lag_brings_later_doses_forward_but_not_before_the_start():
-    def lagged(start):
-        parameters = {"x0": sc.Shared(-5, lower=None), "k": sc.Shared(0.1)}
-        doses = BOLUS.assign(time=start, every=2, repeats=1e6)
-        return decay(DATA, doses=doses, parameters=parameters, lag={"x": "x0"})
-
-    expected = after_boluses([4], [1, 3]) - 5 * np.exp(-0.4)
-    assert amounts(lagged(6), [4], units=[1]) == pytest.approx(expected)
-    with pytest.raises(sc.ModelError, match="a lag that puts a dose before t0"):
-        amounts(lagged(0), [4])
 
 
 def test_repeats_and_the_same_doses_written_out_are_one_regimen():

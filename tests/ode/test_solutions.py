@@ -49,12 +49,6 @@ def test_a_repeated_dose_is_not_moved_before_its_row_by_rounding():
     assert curve(at(decay(rows([3]), doses=doses)), "x", [2.1]) == pytest.approx(expected, rel=1e-6)
 
 
-def test_adams():
-    assert curve(at(decay(rows([1]), solver="adams")), "x", [1, 4]) == pytest.approx(
-        2 * np.exp([-1, -4]), rel=1e-5
-    )
-
-
 def test_loose_tolerances_are_reported():
     data = rows(np.arange(1, 9), y=2 * np.exp(-np.arange(1, 9) + 0.001 * np.cos(np.arange(8))))
     with pytest.warns(sc.ConvergenceWarning, match="solver is not accurate enough"):

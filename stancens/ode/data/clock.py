@@ -9,20 +9,26 @@ import pandas as pd
 from ...arrays import Floats
 from ...censoring import column, numbers, refuse_rows
 from ...errors import DataError
-from ..declarations import finite_number
+from ..declarations import Expression, finite_number
 
 
 @dataclass(frozen=True)
 class Clock:
-    """`in_days` is whether the fitted times were durations, which are read in days."""
+    """The time column, and how to read it.
+
+    Attributes:
+        t0: The earliest time allowed: minus infinity if each unit has a start of its own.
+        in_days: Whether the fitted times were durations, which are read in days.
+    """
 
     column: str
     t0: float
     in_days: bool
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, name: str, t0: float) -> "Clock":
-        return cls(name, finite_number(t0, "t0"), _are_durations(column(frame, name)))
+    def of(cls, frame: pd.DataFrame, name: str, t0: Expression) -> "Clock":
+        earliest = -np.inf if isinstance(t0, str) else finite_number(t0, "t0")
+        return cls(name, earliest, _are_durations(column(frame, name)))
 
     def numbers(self, values: Any, name: str) -> Floats:
         """Times or lengths of time, on the model's scale."""

@@ -6,23 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Floats
-from ...censoring import as_frame, describe_values, label_text, numbers, refuse_rows
+from ...censoring import as_frame, describe_values, label_text
 from ...errors import DataError, suggest
+from ..equations.events import TIME
+from ..equations.system import System
 from .clock import Clock
 from .doses import NO_DOSES, Doses
+from .records import read_records
 from .units import Units
 
-_OWN_COLUMNS = ("state", "amount", "duration", "every", "repeats")
+_OWN_COLUMNS = ("state", "amount", "duration", "rate", "every", "repeats", "steady_state", "reset")
 # What to do about columns that other programs read, by their names in lower case.
 _REMEDIES = {
     name: remedy
     for names, remedy in {
-        "rate": "Give an infusion's length as duration = amount / rate, left empty for a bolus.",
-        "ss steady_state": "For a steady state, start the doses, and t0, ten half-lives earlier, "
-        "with every and repeats.",
-        "reset": "Give the rows and doses after a reset a unit of their own, with the patient as its group.",
-        "evid mdv": "Keep only the rows that are doses, and drop it.",
+        "ss": "Call it 'steady_state'.",
+        "evid mdv": "Read a NONMEM table with sc.read_nonmem.",
         "lag alag tlag": "Pass OdeModel(..., lag={state: expression}).",
         "bioavailability f": "Pass OdeModel(..., bioavailability={state: expression}).",
         "ii interval tau": "Call it 'every'.",
@@ -35,25 +34,23 @@ _REMEDIES = {
 }
 
 
-def read_doses(
-    given: Any, unit: str | None, clock: Clock, states: Sequence[str], labels: Collection[str]
-) -> Doses:
+def read_doses(given: Any, unit: str | None, clock: Clock, system: System, labels: Collection[str]) -> Doses:
     """Doses of some of the units `labels`; or, from a table with no unit column, of every unit."""
     if given is None or (hasattr(given, "__len__") and len(given) == 0):
         return Doses({}, NO_DOSES)
     frame = as_frame(given)
     time, whose = _time_column(frame, clock.column), _unit_column(frame, unit, clock.column, labels)
     _refuse_unread(frame, time, whose, unit)
-    table = _numbers(frame, time, clock, states)
+    table = read_records(frame, time, clock, system)
     if whose is None:
-        return Doses({}, table[np.lexsort(table.T[::-1])])
+        return Doses({}, table[np.argsort(table[:, TIME], kind="stable")])
     units = Units.read(frame[whose])
     if unknown := [label for label in units.labels if label not in labels]:
         raise DataError(
             f"The doses name units that have no rows: {describe_values(unknown)}. "
             f"{suggest(unknown[0], labels)} Otherwise drop their doses."
         )
-    order = np.lexsort((*table.T[::-1], units.of_row))
+    order = np.lexsort((table[:, TIME], units.of_row))
     tables = np.split(table[order], np.cumsum(np.bincount(units.of_row))[:-1])
     return Doses(dict(zip(units.labels, tables, strict=True)), None)
 
@@ -92,7 +89,7 @@ def _refuse_unread(frame: pd.DataFrame, time: str, whose: str | None, unit: str 
             "unit. Call doses.reset_index() if it holds the units, and reset_index(drop=True) if not."
         )
     for name in (time, "state", "amount"):
-        if name not in frame:
+        if name not in frame and not (name == "state" and "reset" in frame):
             raise DataError(f"The doses have no column {name!r}. Add it.")
 
 
@@ -101,32 +98,3 @@ def _remedy(name: str, absent: Sequence[str]) -> str:
     same = [f"Call it {other!r}." for other in absent if other.lower().rstrip("s") == key.rstrip("s")]
     remedy = same[0] if same else _REMEDIES.get(key)
     return f"{name!r}: {remedy}" if remedy else ""
-
-
-def _numbers(frame: pd.DataFrame, time: str, clock: Clock, states: Sequence[str]) -> Floats:
-    """The table as `Doses` holds it, in the user's order."""
-
-    def refuse(mask: Any, problem: str, remedy: str) -> None:
-        refuse_rows(frame.index, mask, f"In the doses, {problem}", remedy)
-
-    start, amount = clock.times(frame[time], "In the doses,"), numbers(frame["amount"], "amount")
-    duration, every, repeats = (
-        read(frame[name], name) if name in frame else np.full(len(frame), np.nan)
-        for name, read in (("duration", clock.numbers), ("every", clock.numbers), ("repeats", numbers))
-    )
-    named = np.array([label_text(name) for name in frame["state"].tolist()], dtype=object)
-    state = pd.Index(states, dtype=object).get_indexer(named) + 1
-    if not state.all():
-        wrong = named[state == 0][0]
-        closed_form = "A state in closed form takes its dose as a Constant in its expression."
-        remedy = suggest(wrong, states) if states else closed_form
-        refuse(state == 0, f"{wrong!r} is not a state with an equation", remedy)
-    refuse(~np.isfinite(amount) | (amount < 0), "the amount is missing, infinite or negative", "Correct it.")
-    for name, values in (("duration", duration), ("every", every), ("repeats", repeats)):
-        refuse((values < 0) | np.isinf(values), f"{name} is negative or infinite", "Correct it, or empty it.")
-    counts = "In repeats, give the number of doses after the first: 0 for a single dose."
-    refuse((every > 0) & np.isnan(repeats), "there is an interval but no repeats", counts)
-    duration, every, repeats = np.nan_to_num([duration, every, repeats])
-    refuse(repeats % 1 != 0, "repeats is not a whole number", counts)
-    refuse((repeats > 0) & (every == 0), "there are repeats but no interval", "Give it as every, above 0.")
-    return np.column_stack([start, state, amount, duration, every, repeats])

@@ -8,14 +8,19 @@ import numpy as np
 
 from ...arrays import Floats
 from ...errors import ModelError
+from ..equations.events import AMOUNT, DURATION, EVERY, RATE, REPEATS, RESET, STATE, STEADY_STATE, TIME
 
-NO_DOSES = np.empty((0, 6))
+NO_DOSES = np.empty((0, 9))
+# The order in which columns are saved. Earlier versions had only the first four or six.
+_SAVED = [TIME, STATE, AMOUNT, DURATION, EVERY, REPEATS, RATE, STEADY_STATE, RESET]
 MOST_FOR_A_UNIT, MOST_IN_ALL = 100_000, 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Doses:
-    """Tables with the columns time, state (counted from 1), amount, duration, every and repeats.
+    """Tables of records, in the order in which they act.
+
+    States are counted from 1, and 0 is none. A steady state of 1 is also marked as a reset.
 
     Attributes:
         by_unit: The table of each unit that was named.
@@ -48,35 +53,41 @@ class Doses:
         return table
 
     def to_dict(self) -> dict[str, Any]:
-        others = None if self.others is None else self.others.tolist()
-        return {"by_unit": {label: table.tolist() for label, table in self.by_unit.items()}, "others": others}
+        others = None if self.others is None else self.others[:, _SAVED].tolist()
+        by_unit = {label: table[:, _SAVED].tolist() for label, table in self.by_unit.items()}
+        return {"by_unit": by_unit, "others": others}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Doses":
         def table(rows: Any) -> Floats:
-            if not rows:
-                return NO_DOSES
-            # Version 0.1 stored single doses, without the last two columns.
-            return np.pad(np.array(rows, dtype=float), [(0, 0), (0, 6 - len(rows[0]))])
+            result = np.zeros((len(rows), len(_SAVED)))
+            if rows:
+                result[:, _SAVED[: len(rows[0])]] = rows
+            return result
 
         others = None if stored["others"] is None else table(stored["others"])
         return cls({label: table(rows) for label, rows in stored["by_unit"].items()}, others)
 
 
 def count_doses(table: Floats, until: Floats | float = np.inf) -> Floats:
-    """How many doses each row gives up to and at a time."""
-    start, *_, every, repeats = table.T
+    """How many doses each row gives up to and at a time. A later reset ends its repeats."""
+    start, repeats, resets = table[:, TIME], table[:, REPEATS], table[:, RESET] == 1
+    until = np.minimum(until, np.append(start[resets], np.inf)[np.cumsum(resets)])
     with np.errstate(over="ignore"):
-        intervals = np.divide(until - start, every, out=np.zeros(len(table)), where=repeats > 0)
+        intervals = np.divide(until - start, table[:, EVERY], out=np.zeros(len(table)), where=repeats > 0)
     return np.where(start <= until, 1 + np.minimum(repeats, np.floor(intervals)), 0)
 
 
 def single_doses(table: Floats, counts: Floats) -> Floats:
-    """Time, state, amount and duration of the first `counts` doses of each row, in order of time."""
+    """The table with the first `counts` doses of each row written out, in the order in which they act."""
     source = np.repeat(np.arange(len(table)), counts.astype(int))
-    doses = table[source, :4]
-    doses[:, 0] += (np.arange(len(source)) - np.searchsorted(source, source)) * table[source, 4]
-    return doses[np.lexsort(doses.T[::-1])]
+    doses, repeat = table[source], np.arange(len(source)) - np.searchsorted(source, source)
+    doses[:, TIME] += repeat * doses[:, EVERY]
+    doses[:, [STEADY_STATE, RESET]] *= (repeat == 0)[:, None]
+    doses[:, EVERY] *= doses[:, STEADY_STATE] > 0
+    doses[:, REPEATS] = 0
+    # Between resets, the order of doses at one time changes nothing.
+    return doses[np.lexsort((*doses.T[::-1], -doses[:, RESET], np.cumsum(table[:, RESET])[source]))]
 
 
 def _same(one: Floats, other: Floats) -> bool:

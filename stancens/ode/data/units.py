@@ -62,8 +62,8 @@ class Units:
         if varies.any():
             raise DataError(
                 f"The column {name!r} must have one value for each unit, but varies within "
-                f"{self._describe(varies)}. For something that changes over time, write it in the equations "
-                "as a function of t, with switch_times=, or give it as doses."
+                f"{self._describe(varies)}. For something that changes over time, declare "
+                f"Varying({name!r}) among the parameters, and use it in the equations or in derived."
             )
 
     def numbers(self, frame: pd.DataFrame, name: str) -> Floats:

@@ -1,7 +1,7 @@
 """The blocks that hold the rows and their likelihood, which are the same whatever the equations.
 
-A line that ends in `// doses` is for models that have those. Stan compiles these blocks sixteen times over
-and a function twice, so the work is in functions.
+A line that ends in `// doses` or `// varying` is for models that have those.
+Stan compiles these blocks sixteen times over and a function twice, so the work is in functions.
 """
 
 from ...codegen.program import Fragment
@@ -39,11 +39,12 @@ def rows(system: System) -> Fragment:
         array[n_rows] real time;
         array[{outcomes}, n_rows] int code;  // 0 exact, -1 left- and 1 right-censored, 2 missing, 3 interval
         array[{outcomes}, n_rows] real y, y_upper;
-        array[n_units, {len(system.constants)}] real constants;
-        // Doses and switches by unit: the time, the amount added at once, the change in rate.  // doses
+        int<lower=0> n_constants;  // varying
+        array[n_units, {"n_constants" if system.varying else len(system.constants)}] real constants;
+        // Doses and switches by unit: time, amount, duration, rate, interval, steady state, reset.  // doses
         int<lower=0> n_events;  // doses
         array[n_units + 1] int first_event;  // doses
-        array[n_events, 3] real events;  // doses
+        array[n_events, 7] real events;  // doses
         array[n_events] int event_state;  // doses
         array[{len(system.initial)}] int positive;
         array[4] real solver;

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ...codegen.program import Fragment
+from ...codegen.program import Fragment, library
 from .source import Source
 from .system import System
 
@@ -44,7 +44,12 @@ def observation_functions(system: System) -> list[Fragment]:
         }}"""
     named = {i: Source("derived", name) for i, name in enumerate(system.definitions, 1)}
     derived = _array_function(system, "derived_quantities", _ROW, len(named), named)
-    return [Fragment(own), derived, Fragment(by_outcome, library_file="ode_glue")]
+    return [
+        Fragment(own),
+        derived,
+        *_varying_functions(system),
+        Fragment(by_outcome, library_file="ode_glue"),
+    ]
 
 
 def solver_functions(system: System, methods: Sequence[str], dosed: bool) -> list[Fragment]:
@@ -53,13 +58,15 @@ def solver_functions(system: System, methods: Sequence[str], dosed: bool) -> lis
     position = {name: i for i, name in enumerate(system.initial, 1)}
     needed = system.needed_by([system.equations])
     # The solver carries a sensitivity for each parameter passed, so pass only those that it needs.
-    passed = {
-        name: value for name, value in _slots(system).items() if name in needed and name not in position
-    }
+    slots = {name: value for name, value in _slots(system).items() if name in needed and name not in position}
+    passed = {name: value for name, value in slots.items() if name not in system.varying}
     declared = "".join(f", {'data ' * (name in system.constants)}real {name}" for name in passed)
+    if system.varying_in_equations:
+        declared, passed = f"{declared}, data array[] real constants_", passed | {"constants_": "constants_"}
     infused = " + rate_into_state(rate_, {})" * dosed
     body = [
         *(f"real {name} = state_value(y_[{i}], scale_[{i}]);" for name, i in position.items()),
+        *(f"real {name} = {slots[name]};" for name in system.varying if name in slots),
         *_definitions(system, needed),
         *(f"real ddt_{name};" for name in position if f"ddt_{name}" not in system.equations.declared),
         f"vector[{size}] result_;",
@@ -76,9 +83,9 @@ def solver_functions(system: System, methods: Sequence[str], dosed: bool) -> lis
         );"""
         for method in methods
     ]
-    lag, bioavailability = (
+    lag, bioavailability, rate, duration = (
         {position[name]: source for name, source in given.items()}
-        for given in (system.lag, system.bioavailability)
+        for given in (system.lag, system.bioavailability, system.rate, system.duration)
     )
     switches = dict(enumerate(system.switches, 1))
     lines = "\n".join(body)
@@ -103,6 +110,13 @@ def solver_functions(system: System, methods: Sequence[str], dosed: bool) -> lis
         _array_function(system, "initial_states", _UNIT, size, dict(enumerate(system.initial.values(), 1))),
         _array_function(system, "dose_lags", _UNIT, size, lag),
         _array_function(system, "bioavailabilities", _UNIT, size, bioavailability, otherwise=1),
+        _array_function(system, "infusion_rates", _UNIT, size, rate),
+        _array_function(system, "infusion_durations", _UNIT, size, duration),
+        _array_function(system, "start_time", _UNIT, 1, {1: system.start} if system.start else {}),
+        Fragment(
+            f"int equations_are_linear() {{\nreturn {int(2 not in system.degrees)};\n}}",
+            library_file="ode_glue",
+        ),
         _array_function(system, "switch_times", _UNIT, len(switches), switches),
         Fragment(f"int n_switch_times() {{\nreturn {len(switches)};\n}}\n{advance}", library_file="ode_glue"),
     ]
@@ -120,7 +134,21 @@ def _slots(system: System) -> dict[str, str]:
         "constants_": system.constants,
         "x_": system.initial,
     }
-    return {name: f"{vector}[{i}]" for vector, names in vectors.items() for i, name in enumerate(names, 1)}
+    slots = {name: f"{vector}[{i}]" for vector, names in vectors.items() for i, name in enumerate(names, 1)}
+    table = f"constants_, {len(system.constants)}, {len(system.varying) + 1}"
+    for column, (name, declared) in enumerate(system.varying.items(), 2):
+        slots[name] = f"varying_value(t, {table}, {column}, {int(declared.interpolate == 'linear')})"
+    return slots
+
+
+def _varying_functions(system: System) -> list[Fragment]:
+    values = ", ".join(slot for name, slot in _slots(system).items() if name in system.varying)
+    held = f"""
+        // The constants, with every varying quantity held at its value at t.
+        array[] real constants_at(data real t, data array[] real constants_) {{
+          return append_array(constants_[1:{len(system.constants)}], {{t, {values}}});
+        }}"""
+    return [Fragment(held, library_file="ode_glue"), library("ode_varying")]
 
 
 def _definitions(system: System, needed: set[str]) -> list[str]:

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
 from ...arrays import Floats
 from ...codegen.program import BLOCKS, Fragment, assemble, library
 from ...engine.options import FitOptions
@@ -15,6 +13,7 @@ from ...engine.runner import Runner, Values, open_runner
 from ...engine.toolchain import check_syntax, compile_program
 from ...errors import EngineError, ModelError
 from . import blocks
+from .events import needed_features
 from .functions import observation_functions, solver_functions
 from .hierarchy_blocks import HIERARCHY
 from .source import ORIGIN_MARK
@@ -33,17 +32,14 @@ class OdeProgram:
         self, system: System, methods: Sequence[str], doses: Sequence[Floats], trusted: bool
     ) -> None:
         self.system, self.methods, self._trusted = system, tuple(methods), trusted
-        events = [
-            *map(len, doses),
-            system.lag,
-            system.bioavailability,
-            system.switches,
-            system.known_switches,
-        ]
-        self._dosed = bool(system.initial) and any(events)
-        solver = [*solver_functions(system, methods, self._dosed), library("ode_solve")]
-        solver.append(library("ode_doses" if self._dosed else "ode_smooth"))
-        features = {"doses": self._dosed, "groups": any(p.group is not None for p in system.pooled.values())}
+        self._doses, self.needs = doses, needed_features(system, doses)
+        self._extended: dict[frozenset[str], OdeProgram] = {}
+        dosed = "doses" in self.needs
+        files = ("ode_doses", "ode_periods", "ode_steady") if dosed else ("ode_smooth",)
+        solver = [*solver_functions(system, methods, dosed), *map(library, ("ode_solve", *files))]
+        features = {name: name in self.needs for name in ("doses", "rates", "periods", "steady")}
+        features |= {"start": system.start is not None, "varying": bool(system.varying)}
+        features["groups"] = any(p.group is not None for p in system.pooled.values())
         fragments = [
             *(solver if system.initial else [blocks.NO_SOLVER]),
             *observation_functions(system),
@@ -58,8 +54,14 @@ class OdeProgram:
         system.check_free(_FUNCTION_NAME.findall(self.code))
 
     def suited_to(self, doses: Sequence[Floats]) -> "OdeProgram":
-        """Itself; or, if a model that was fitted with no doses is given some, a program that takes them."""
-        return self if self._dosed or not any(map(len, doses)) else self._with_doses
+        """Itself; or, for kinds of dose that the model was not fitted with, a program that takes them too."""
+        if not (lacking := needed_features(self.system, doses) - self.needs):
+            return self
+        if lacking not in self._extended:
+            self._extended[lacking] = OdeProgram(
+                self.system, self.methods, [*self._doses, *doses], self._trusted
+            )
+        return self._extended[lacking]
 
     def fragments(self, pairs: bool, unpooled: bool) -> list[Fragment]:
         """With code for correlated effects and for unpooled parameters only if it is asked for."""
@@ -89,10 +91,6 @@ class OdeProgram:
             yield runner
 
     @cached_property
-    def _with_doses(self) -> "OdeProgram":
-        return OdeProgram(self.system, self.methods, [np.ones(1)], self._trusted)
-
-    @cached_property
     def _objection(self) -> str | None:
         return check_syntax(self.code)
 
@@ -114,11 +112,13 @@ class OdeProgram:
 
 
 def _with_features(fragment: Fragment, features: Mapping[str, bool]) -> Fragment:
-    """Without the lines that are marked for a feature which the model lacks, and without the marks."""
+    """Without the lines that are marked for a feature which the model lacks, and without the marks.
+
+    A line that ends in `// not` and a feature is for models that lack it.
+    """
+    marked = re.compile(rf"(.*)  // (not )?({'|'.join(features)})(\n|$)")
 
     def kept(code: str) -> str:
-        return re.sub(
-            r"(.*)  // (doses|groups|pairs|unpooled)(\n|$)", lambda m: (m[1] + m[3]) * features[m[2]], code
-        )
+        return marked.sub(lambda m: (m[1] + m[4]) * (features[m[3]] != bool(m[2])), code)
 
     return replace(fragment, **{block: kept(getattr(fragment, block)) for block in ("functions", *BLOCKS)})

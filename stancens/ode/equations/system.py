@@ -7,9 +7,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...errors import ModelError, suggest
-from ..declarations import Constant, Estimated, Expression, Individual, Observation, State, finite_number
+from ..declarations import (
+    Constant,
+    Estimated,
+    Expression,
+    Individual,
+    Observation,
+    State,
+    Varying,
+    finite_number,
+)
 from .arithmetic import divide_as_reals, floor_logarithms, widen_integers
 from .jumps import Jump, jumps, locals_that_use
+from .linearity import degrees
 from .source import STAN_WORDS, Source
 
 _NAME = re.compile(r"[A-Za-z]\w*(?<!__)", re.ASCII)
@@ -17,7 +27,7 @@ _NUMBER = re.compile(r"\d{1,99}\.?\d*")
 # The variables that share a scope with the user's, in functions.py.
 _GENERATED = frozenset({"t", "y_", "x_", "rate_", "scale_", "theta_", "constants_", "outcome_", "result_"})
 _UNKNOWN = "Declare it under states, parameters or derived; a column enters as Constant('column')."
-_BEFORE_SOLVING = "This is worked out before solving, so it can use neither t nor a state."
+_BEFORE_SOLVING = "This is worked out before solving, so it can use neither t, a state nor a Varying."
 
 
 class System:
@@ -28,7 +38,10 @@ class System:
         initial: The initial value of each state that is solved for.
         definitions: States in closed form and derived quantities, each after those that it uses.
         outcomes: For each observation, the expressions of its family's parameters.
-        changing: `t`, and the states and derived quantities that depend on it.
+        start: The expression for each unit's `t0`. None if that is one number.
+        changing: `t`, and the states, varying and derived quantities that depend on it.
+        varying_in_equations: Whether the equations use a Varying, and so change wherever it does.
+        degrees: Those of the equations' terms in the states: 0, 1, or 2 for anything else.
         jumps: Where the equations jump with time alone.
         switch_times: Those that the user gave. `switches` and `known_switches` add the times of `jumps`.
         known_switches: The switch times that are numbers, and so data.
@@ -39,16 +52,20 @@ class System:
         self,
         equations: str | None,
         states: Mapping[str, State],
-        parameters: Mapping[str, Constant | Estimated],
+        parameters: Mapping[str, Constant | Varying | Estimated],
         observations: Sequence[Observation],
         derived: Mapping[str, Expression],
         lag: Mapping[str, Expression],
         bioavailability: Mapping[str, Expression],
         switch_times: Sequence[Expression],
+        rate: Mapping[str, Expression],
+        duration: Mapping[str, Expression],
+        t0: Expression,
         real_division: bool = True,
     ) -> None:
         _check_kinds("states", states, State, "State(...)")
-        _check_kinds("parameters", parameters, Constant | Estimated, "Constant, Shared, Individual or Random")
+        kinds = "Constant, Shared, Individual, Random or Varying"
+        _check_kinds("parameters", parameters, Constant | Varying | Estimated, kinds)
         _check_kinds("derived", derived, str | float | int, "an expression")
         if not isinstance(equations, str | None):
             raise ModelError(f"The equations must be text, not {type(equations).__name__}.")
@@ -57,6 +74,7 @@ class System:
         self.states, self.parameters, self.derived = dict(states), dict(parameters), dict(derived)
         self.observations = tuple(observations)
         self.constants = {name: p for name, p in parameters.items() if isinstance(p, Constant)}
+        self.varying = {name: p for name, p in parameters.items() if isinstance(p, Varying)}
         self.estimated = {name: p for name, p in parameters.items() if isinstance(p, Estimated)}
         self.pooled = {name: p for name, p in self.estimated.items() if not isinstance(p, Individual)}
         self.equations = Source("the equations", equations or "", statements=True)
@@ -80,7 +98,14 @@ class System:
         ]
         self.lag = self._by_state("lag", lag)
         self.bioavailability = self._by_state("bioavailability", bioavailability)
-        self.changing, self.real_division = self._with_dependants({"t", *self.initial}), real_division
+        self.rate, self.duration = self._by_state("rate", rate), self._by_state("duration", duration)
+        self.start = Source("t0", t0) if isinstance(t0, str) else None
+        self.changing = self._with_dependants({"t", *self.initial, *self.varying})
+        self.varying_in_equations = not self.needed_by([self.equations]).isdisjoint(self.varying)
+        self.degrees, self.real_division = (
+            degrees(self.equations, self.definitions, self.initial),
+            real_division,
+        )
         self.jumps = list(self._jumps_in_time())
         self.switch_times = [
             t if isinstance(t, str) else finite_number(t, "A switch time") for t in switch_times
@@ -131,8 +156,11 @@ class System:
     def _jumps_in_time(self) -> Iterator[tuple[Source, Jump]]:
         needed = self.needed_by([self.equations])
         solved = self._with_dependants({*self.initial, *(f"ddt_{name}" for name in self.initial)})
+        # The solver stops anyway wherever a Varying steps.
+        lines = (name for name, declared in self.varying.items() if declared.interpolate == "linear")
+        gradual = self._with_dependants({"t", *self.initial, *lines})
         for source in [self.equations, *(s for name, s in self.definitions.items() if name in needed)]:
-            timed = self.changing | locals_that_use(source, self.changing)
+            timed = gradual | locals_that_use(source, gradual)
             of_states = solved | locals_that_use(source, solved)
             for jump in jumps(source, self.changing | solved):
                 if jump.names & timed and not jump.names & of_states:
@@ -145,7 +173,12 @@ class System:
         return names
 
     def _before_solving(self) -> list[Source]:
-        return [*self.initial.values(), *self.lag.values(), *self.bioavailability.values(), *self.switches]
+        by_state = (self.initial, self.lag, self.bioavailability, self.rate, self.duration)
+        return [
+            *(source for given in by_state for source in given.values()),
+            *filter(None, [self.start]),
+            *self.switches,
+        ]
 
     def _by_state(self, argument: str, given: Mapping[str, Expression]) -> dict[str, Source]:
         _check_kinds(argument, given, str | float | int, "an expression")
@@ -190,6 +223,8 @@ class System:
             raise ModelError(
                 "There are equations, but no state with an initial value. Pass None as equations."
             )
+        if self.start is not None and not self.initial:
+            raise self.start.error(0, "no state has an initial value. Write the start into the closed form.")
 
     def _check_uses(self) -> None:
         known = [*self.states, *self.parameters, *self.derived, "t"]

@@ -14,7 +14,7 @@ _TOKEN = re.compile(
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 ASSIGNMENTS = ("=", "+=", "-=", "*=", "/=", ".*=", "./=")
 ORDERINGS, EQUALITIES = ("<", "<=", ">", ">="), ("==", "!=")
-_LOOSER_THAN_ARITHMETIC = frozenset({*ASSIGNMENTS, *ORDERINGS, *EQUALITIES, *",;?:&|"})
+LOOSER_THAN_ARITHMETIC = frozenset({*ASSIGNMENTS, *ORDERINGS, *EQUALITIES, *",;?:&|"})
 
 
 class Token(NamedTuple):
@@ -57,7 +57,7 @@ def operands(code: Sequence[Token], at: int) -> tuple[Sequence[Token], Sequence[
         i, depth = at + step, 0
         while 0 <= i < len(code):
             depth += step * nesting(code[i])
-            if depth < 0 or (depth == 0 and code[i].text in _LOOSER_THAN_ARITHMETIC):
+            if depth < 0 or (depth == 0 and code[i].text in LOOSER_THAN_ARITHMETIC):
                 break
             i += step
         return i

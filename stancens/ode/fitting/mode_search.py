@@ -157,7 +157,7 @@ def _check_start(target: Target, eta: Floats, solver: Solver) -> None:
     if failures(solved["family"])[0]:
         raise ModelError(
             f"The equations cannot be solved at the guesses ({solver}). Try other guesses. "
-            + advice_on_failure(target.program.system)
+            + advice_on_failure(target.program)
         )
     index = target.hierarchy.study.index
     for o, (observation, outcome) in enumerate(

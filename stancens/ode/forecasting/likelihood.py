@@ -1,7 +1,5 @@
 """New units' exact log-likelihood, and a normal guess at it."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import special
 
@@ -28,12 +26,7 @@ class Likelihood:
 
     def __call__(self, eta: Floats, units: Integers) -> Floats:
         """Of these `units`, in ascending order, by (sample, unit)."""
-        whole = self._h.study.schedule
-        rows = np.flatnonzero(np.isin(whole.unit, units))
-        unit = np.searchsorted(units, whole.unit[rows])
-        schedule = replace(
-            whole.on_grid(units.tolist(), np.zeros((len(units), 1))), unit=unit, time=whole.time[rows]
-        )
+        schedule, rows = self._h.study.schedule.of_units(units)
         outcomes = [outcome[rows] for outcome in self._integrator.target.outcomes]
         totals = np.zeros(eta.shape[:2])
         for block in blocks(len(eta), len(rows) * len(outcomes), _CELLS):
@@ -42,7 +35,7 @@ class Likelihood:
                 solved = self._integrator.solve(
                     schedule, theta, "log_lik", outcomes=outcomes, cores=self._cores, allow_failures=True
                 )
-            np.add.at(totals[block].T, np.tile(unit, len(outcomes)), solved["log_lik"].T)
+            np.add.at(totals[block].T, np.tile(schedule.unit, len(outcomes)), solved["log_lik"].T)
         self.asked, self.unsolved = self.asked + totals.size, self.unsolved + int(np.isnan(totals).sum())
         return np.where(np.isfinite(totals), totals, -np.inf)
 

@@ -51,8 +51,9 @@ class _NewStudy(Study):
                 "The fitted units had different doses, so those of a new unit are not known. Give them: "
                 "fit.forecast(rows, doses=...)."
             )
+        self._keep_courses(frame)
         self.cohort, of_row = self.read(frame)
-        self.schedule = self.rows(self.cohort, of_row, self.times(frame), doses)
+        self.schedule = self.rows_in(frame, self.cohort, of_row, doses)
         if doses is not None:
             self.doses = self._read_doses(doses, self.units.labels + fitted.units.labels)
             self.doses = self.doses.completed(self.units.labels)
