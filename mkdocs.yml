@@ -39,6 +39,7 @@ nav:
       - fitting.md
       - predictions.md
       - checking.md
+      - ode-diagnostics.md
       - saving.md
       - many-fits.md
       - stan-program.md

@@ -95,9 +95,8 @@ def _draw(ax: Axes, panel: Panel, prob: float | None) -> None:
             (panel.bands[3:], 0.15, "predictive"),
             (panel.bands[1:3], 0.35, "credible"),
         ):
-            ax.fill_between(
-                panel.times, *ends, color=colour, alpha=alpha, lw=0, label=f"{100 * prob:g}% {kind}"
-            )
+            label = None if np.isnan(ends).all() else f"{100 * prob:g}% {kind}"  # a mode has no credible band
+            ax.fill_between(panel.times, *ends, color=colour, alpha=alpha, lw=0, label=label)
     ax.plot(panel.times, panel.bands[0], color=colour, lw=1.2, label="median" if prob else "at the guesses")
     draw_limits(ax, panel.row_times, panel.outcome)
     draw_outcomes(ax, panel.row_times, panel.outcome)

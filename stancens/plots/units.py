@@ -58,7 +58,7 @@ def _draw_in_order(ax: Axes, table: pd.DataFrame, prob: float) -> None:
     else:
         ax.set_xticks([])
     if np.isfinite(shrinkage := table["shrinkage"].iloc[0]):
-        ax.set_title(f"shrinkage {round(100 * shrinkage)}%", fontsize="medium")
+        ax.set_title(f"shrinkage {round(100 * shrinkage)}%".replace("-", "\N{MINUS SIGN}"), fontsize="medium")
 
 
 def _draw_trend(ax: Axes, values: pd.Series, effects: Floats) -> None:

@@ -1,7 +1,7 @@
 """The figure of a visual predictive check, with the share of censored rows under each panel."""
 
-import math
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ..arrays import running_total
+from ..censoring import LEFT, RIGHT
 from ..checks.subsets import MOST_LEVELS
 from ..checks.vpc import SHARES, VpcPanel
 from ..errors import ModelError
@@ -27,7 +29,8 @@ from .style import (
     value_range,
 )
 
-_OUTER, _MEDIAN, _SHARE = COLOURS[0], COLOURS[4], COLOURS[2]
+_OUTER, _MEDIAN = COLOURS[0], COLOURS[4]
+_SHARE_STYLES = {SHARES[LEFT]: (COLOURS[2], "v-"), SHARES[RIGHT]: (COLOURS[3], "^-")}
 _REACH = 0.35  # how far past the data an axis follows the bands, in spans of the data
 
 
@@ -63,12 +66,14 @@ def _frame(shown: Sequence[VpcPanel]) -> tuple[Figure, list[tuple[Axes, Axes | N
     count, limited = len(shown), [_is_share(panel.table).any() for panel in shown]
     across = 2 if count == 4 else min(count, 3 if count < 10 else 4)
     width, height = (6.5, 3.9) if count == 1 else (3.8, 3.1)
-    ratios = [1, 0.38] if any(limited) else [1]
-    rows, size = math.ceil(count / across), (width, height * sum(ratios) / len(ratios))
-    figure, axes = panels(across * rows * len(ratios), size, across, height_ratios=ratios * rows)
+    heights = [[1, 0.38] if any(limited[i : i + across]) else [1] for i in range(0, count, across)]
+    ratios, first = [*chain(*heights)], running_total([across * len(row) for row in heights])
+    figure, axes = panels(
+        across * len(ratios), (width, height * sum(ratios) / len(ratios)), across, height_ratios=ratios
+    )
     pairs = []
     for i, has_shares in enumerate(limited):
-        at = i + i // across * across * (len(ratios) - 1)
+        at = first[i // across] + i % across
         pairs.append((axes[at], axes[at + across] if has_shares else None))
         if has_shares:
             axes[at + across].sharex(axes[at])
@@ -85,11 +90,11 @@ def _draw(ax: Axes, under: Axes | None, panel: VpcPanel, prob: float) -> None:
     outer = [name for name in table.loc[~_is_share(table), "statistic"].unique() if name != "50%"]
     for name, own in table.groupby("statistic", sort=False):
         if under and name in SHARES.values():
-            _draw_statistic(under, own, _SHARE if name == SHARES[-1] else COLOURS[3], "-", name)
+            _draw_statistic(under, own, *_SHARE_STYLES[str(name)], name)
         elif name == "50%":
-            _draw_statistic(ax, own, _MEDIAN, "-", "median")
+            _draw_statistic(ax, own, _MEDIAN, "s-", "median")
         else:
-            _draw_statistic(ax, own, _OUTER, "--", ", ".join(outer))
+            _draw_statistic(ax, own, _OUTER, "s--", ", ".join(outer))
     add_key(ax, "observed", color=DATA_COLOUR, lw=1.3, marker="s", ms=3)
     add_key(ax, f"outside {100 * prob:g}% band", ls="", marker="o", ms=8, mfc="none", mec=COLOURS[1], mew=1.3)
     if under:
@@ -100,7 +105,7 @@ def _draw(ax: Axes, under: Axes | None, panel: VpcPanel, prob: float) -> None:
         under.set_ylim(-0.08 * top, 1.1 * top)
 
 
-def _draw_statistic(ax: Axes, table: pd.DataFrame, colour: str, dashes: str, name: str) -> None:
+def _draw_statistic(ax: Axes, table: pd.DataFrame, colour: str, line: str, name: str) -> None:
     """A percentile that censoring hides leaves a gap in the line, or a bar if it is bounded on both sides."""
     x, label = table["time"].to_numpy(), f"simulated {name}"
     if len(table) == 1:
@@ -108,7 +113,7 @@ def _draw_statistic(ax: Axes, table: pd.DataFrame, colour: str, dashes: str, nam
     else:
         ax.fill_between(x, table["lower"], table["upper"], color=colour, alpha=0.3, lw=0, label=label)
     ax.plot(x, table["simulated"], color=colour, lw=0.9)
-    ax.plot(x, table["observed"], color=DATA_COLOUR, ls=dashes, lw=1.3, marker="s", ms=3, zorder=4)
+    ax.plot(x, table["observed"], line, color=DATA_COLOUR, lw=1.3, ms=3 if "s" in line else 4, zorder=4)
     least, most = table["observed_lower"].to_numpy(), table["observed_upper"].to_numpy()
     if (bounded := np.isfinite(least) & np.isfinite(most) & (least < most)).any():
         ax.vlines(

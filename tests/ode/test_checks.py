@@ -256,3 +256,26 @@ def test_figures(small):
         assert [line.get_ydata()[0] for line in ax.lines if line.get_label() == "limit"] == [LIMIT]
         assert LIMIT - 1.2 < ax.get_ylim()[0] < LIMIT
     plt.close("all")
+
+
+@pytest.mark.long
+def test_the_table_of_imputations():
+    """Prints the table in docs/ode-diagnostics.md."""
+    (eta, y), rng = study(3000, 11), np.random.default_rng(5)
+    replicates, best = study(500 * len(y), 3)[1].reshape(500, -1), modes(y)
+
+    def given(eta):
+        below = stats.truncnorm.rvs(
+            -np.inf, (LIMIT - curves(eta)) / SIGMA, curves(eta), SIGMA, random_state=rng
+        )
+        return np.where(y < LIMIT, below, y).ravel()
+
+    completed = {"uncensored": y.ravel(), "draw": given(eta), "mode": given(best)}
+    completed["margin"] = from_the_margin(y.ravel(), replicates, rng)
+    units = np.arange(y.size).reshape(y.shape)
+    errors = {name: npde(values, replicates, units, rng) for name, values in completed.items()}
+    errors["importance"] = viral_fit(table_of(y), best).residuals()["NPDE"].to_numpy()
+    for name, own in errors.items():
+        largest = np.abs(correlations(own)).max()
+        print(name, np.mean(y < LIMIT), own.std(), own[units[:, -1]].std(), largest)
+        assert (largest < 0.07) == (name not in ("mode", "margin"))

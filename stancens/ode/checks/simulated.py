@@ -18,7 +18,8 @@ def replicates(integrator: Integrator, draws: Draws, count: int, rng: np.random.
     The fit says nothing of an `Individual` parameter in a new unit, so that keeps its fitted values.
     """
     target, hierarchy = integrator.target, integrator.target.hierarchy
-    population, _, own = hierarchy.parts(draws.take(np.arange(count) * draws.size // count))
+    some = draws.thinned(count)
+    population, _, own = (part[np.arange(count) % some.size] for part in hierarchy.parts(some))
     _, eta = draw_units(hierarchy, population, rng)
     eta[..., hierarchy.unpooled] = own[..., len(hierarchy.random) :]
     family = _solved(integrator, hierarchy.natural(eta))
