@@ -228,6 +228,7 @@ def test_covariates_are_matched_by_label_or_by_row(small):
         (lambda fit: fit.vpc(prediction_correction="log"), "no prediction_correction"),
         (lambda fit: fit.vpc(against=[1, 2]), "against= must be"),
         (lambda fit: fit.vpc(by="arm"), "keeps only the columns"),
+        (lambda fit: fit.vpc(samples=10**9), "fewer samples"),
         (lambda fit: fit.residuals(outcome="z"), "no outcome"),
         (lambda fit: fit.residuals(samples=30), "32 or more"),
         (lambda fit: fit.units("day"), "'day' can vary"),

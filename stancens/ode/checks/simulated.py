@@ -5,11 +5,13 @@ import numpy as np
 from ...arrays import Floats
 from ...censoring import refuse_rows
 from ...engine.posterior import Draws
+from ...memory import require_memory
 from ..integrator import Integrator
 from ..solving import failures, family_values
 from ..unit_values import draw_units, unit_values
 
 _DRAWS_FOR_A_MEDIAN = 100
+_BYTES_PER_VALUE = 48  # its family parameters, and a few copies
 
 
 def replicates(integrator: Integrator, draws: Draws, count: int, rng: np.random.Generator) -> Floats:
@@ -18,6 +20,8 @@ def replicates(integrator: Integrator, draws: Draws, count: int, rng: np.random.
     The fit says nothing of an `Individual` parameter in a new unit, so that keeps its fitted values.
     """
     target, hierarchy = integrator.target, integrator.target.hierarchy
+    cells = count * (len(hierarchy.names) + sum(map(len, target.outcomes)))
+    require_memory(_BYTES_PER_VALUE * cells, f"Simulating {count:,} studies", "Ask for fewer samples.")
     some = draws.thinned(count)
     population, _, own = (part[np.arange(count) % some.size] for part in hierarchy.parts(some))
     _, eta = draw_units(hierarchy, population, rng)
