@@ -15,7 +15,7 @@ def as_text(integrator: Integrator) -> str:
     if doses := sum(count_doses(table)[table[:, STATE] > 0].sum() for table in study.schedule.doses):
         lines.append(f"doses: {doses:,.0f}")
     if system.initial:
-        lines.append(f"solver: {integrator.choice}")
+        lines.append(f"solver: {'matrix exponential' if target.program.exact else integrator.choice}")
     for observation, outcome in zip(system.observations, target.outcomes, strict=True):
         lines += [repr(observation), f"  rows: {outcome.describe()}"]
     lines += ["priors:", *(f"  {line}" for line in target.priors.describe())]

@@ -73,7 +73,8 @@ class OdeModel:
         duration: For a state, an expression for the duration of its doses whose `rate` is -2.
         switch_times: Numbers or expressions: times at which the equations jump, and the solver restarts.
             Those of plain comparisons, such as `t < tau`, are found without it.
-        solver: `"rk45"`, `"ckrk"`, `"bdf"`, `"adams"`, or `"auto"`, which uses BDF if the system is stiff.
+        solver: `"rk45"`, `"ckrk"`, `"bdf"`, `"adams"`, or `"auto"`, which solves linear equations exactly
+            and uses BDF if the system is stiff.
         rtol: The solver's relative tolerance. By default, the loosest that leaves the likelihood unchanged.
         atol: Its absolute tolerance, likewise.
         max_steps: The most steps that it may take between two rows.
@@ -133,7 +134,9 @@ class OdeModel:
         system = System(equations, *declarations, t0)
         frame, choice = as_frame(data), Solver(solver, rtol, atol, max_steps)
         study = Study(system, frame, unit, time, t0, doses, callers_names())
-        program = OdeProgram(system, choice.methods, study.schedule.doses, trusted=True)
+        program = OdeProgram(
+            system, choice.methods, study.schedule.doses, trusted=True, any_solver=choice == Solver()
+        )
         target = Target.of(program, study, frame, correlated, priors, lkj)
         self._adopt(Integrator(target, choice), parameterisation)
         if find_toolchain():  # building a model should not set off an install; the first solve checks too

@@ -45,7 +45,9 @@ def from_dict(stored: Mapping[str, Any], data: pd.DataFrame, trust: bool) -> tup
     doses = Doses.from_dict(stored["doses"])
     study = Study(system, data, stored["unit"], stored["time"], stored["t0"], doses, scope=None)
     priors = {name: prior_from_dict(prior) for name, prior in stored["priors"].items()}
-    program = OdeProgram(system, choice.methods, study.schedule.doses, trusted=trust)
+    program = OdeProgram(
+        system, choice.methods, study.schedule.doses, trusted=trust, any_solver=choice == Solver()
+    )
     target = Target.of(program, study, data, stored["correlated"], priors, stored["lkj"])
     return Integrator(target, choice), stored["parameterisation"]
 

@@ -85,6 +85,10 @@ def test_loops_locals_and_comments_are_fine():
         ({"states": {"x": 1.0}}, "must be State"),
         ({"parameters": {"k": 1.0}}, "must be Constant, Shared"),
         ({"lag": {"y": "k"}}, "'y' is not a state"),
+        ({"rate": {"y": "k"}}, "rate: 'y' is not a state"),
+        ({"t0": "kg"}, r"In t0: 'kg' is not defined.*Constant\('column'\)"),
+        ({"t0": "x"}, "before solving"),
+        ({"parameters": {"x0": sc.Varying("kg")}}, "nor a Varying"),
         ({"solver": "rk4"}, "Did you mean 'rk45'"),
         ({"lkj": 4}, "there are none"),
         ({"observations": [sc.Observation("y", mu="x", sigma="sigma")] * 2}, "would count twice"),
@@ -110,6 +114,7 @@ def test_mistakes_in_the_declarations(changes, message):
         (lambda: sc.Shared(np.nan), "finite number"),
         (lambda: sc.Individual(1, formula="kg"), "unpooled"),
         (lambda: sc.State(), "initial value"),
+        (lambda: sc.Varying("kg", "next"), "'previous' or 'linear'"),
         (lambda: sc.Observation("survival(t, died)", mu="m", sigma="s"), "needs a family"),
         (lambda: sc.Observation("y", "gamma", mu="x", sigma="s"), "mu, shape"),
     ],
@@ -139,6 +144,16 @@ def doses(**changes):
         ({}, {"priors": {"sd(k)": sc.priors.HalfNormal(1)}}, "no parameter 'sd"),
         ({}, doses(id=["c"]), "units that have no rows: 'c'"),
         ({}, doses(state="gut"), "'gut' is not a state"),
+        ({"kg": [1, 2, None, None]}, {"parameters": {"x1": sc.Varying("kg")}}, "no value for unit 'b'"),
+        (
+            {"kg": [1, 2, 3, 3], "time": 1},
+            {"parameters": {"x1": sc.Varying("kg")}},
+            "one time in rows 0 and 1",
+        ),
+        ({}, doses(steady_state=1, every=2) | {"equations": "ddt_x = -k * t * x;"}, "change with t"),
+        ({}, doses(steady_state=1, every=2) | {"equations": "ddt_x = k;"}, "no equation uses 'x'"),
+        ({}, doses(steady_state=2, every=2) | {"equations": "ddt_x = -k * x^2;"}, "add up only if"),
+        ({}, doses(steady_state=2, every=2) | {"equations": "ddt_x = 1 - k * x;"}, "add up only if"),
         ({}, doses(time=-1), "before t0"),
         ({}, doses(amount=np.nan), "amount is missing"),
         ({}, doses(repeats=2), "no interval"),
@@ -151,6 +166,79 @@ def doses(**changes):
 def test_mistakes_in_the_data(columns, changes, message):
     with pytest.raises(sc.DataError, match=message):
         decay(DATA.assign(**columns), **changes)
+
+
+@pytest.mark.parametrize(
+    ("exact", "equations"),
+    [
+        *(
+            (True, f"ddt_x = {rate};")
+            for rate in (
+                "-k * x",
+                "k^-2 * -x / exp(k) + 1",
+                "(k > 1 ? 1 : 2) * (3 - (x - k) / 2)",
+                "k * w * half",
+            )
+        ),
+        (True, "real out = k * x; ddt_x = 1; ddt_x -= out;"),
+        *(
+            (False, f"ddt_x = k * {rate};")
+            for rate in (
+                "x * x",
+                "1 / x",
+                "x^2",
+                "(x)^2",
+                "2^x",
+                "abs(x)",
+                "x * half",
+                "(x > 1)",
+                "x > 1",
+                "t * x",
+                "(x) * (1 - x)",
+                "1 / -x",
+                "line * x",
+                "2 > 1 ? x : 0",
+                "{x, 1}[1]",
+                "1 ./ x",
+            )
+        ),
+        (False, "real a = k; a = x; ddt_x = a * x;"),
+        (False, "ddt_x = k * x; ddt_x *= x;"),
+        (False, "ddt_x = k * x; ddt_x = ddt_x * x;"),
+        (False, "real a = k, b = x; ddt_x = b * x;"),
+        (False, "ddt_x = k; if (x > 1) ddt_x = 0;"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::stancens.StancensWarning")
+def test_only_linear_equations_are_solved_exactly(exact, equations):
+    parameters = {"w": sc.Varying("kg"), "line": sc.Varying("kg", "linear")}
+    options = {"equations": equations, "parameters": parameters, "derived": {"half": "x / 2"}}
+    assert ("_tol(" not in decay(DATA, solver="auto", **options).stan_code) == exact
+
+
+@pytest.mark.parametrize(
+    "changes", [{"solver": "bdf"}, {"rtol": 1e-3}, {"positive": True, "equations": "ddt_x = -k;"}]
+)
+def test_a_solver_is_used_if_it_is_asked_for_or_holds_a_state_at_zero(changes):
+    assert "_tol(" in decay(DATA, **{"solver": "auto"} | changes).stan_code
+
+
+def test_a_program_holds_only_the_kinds_of_record_that_it_needs():
+    words = (
+        "through_doses",
+        "infusion_time",
+        "through_periods",
+        "steady_state",
+        "start_time",
+        "varying_value",
+    )
+
+    def held(**changes):
+        code = decay(DATA, **doses(id=["a", "b"], **changes)).stan_code
+        return [word for word in words if word in code]
+
+    assert held(rate=2, reset=0, steady_state=0) == ["through_doses"]
+    assert held(reset=1) == ["through_doses", "through_periods"]
 
 
 def plain(data):
@@ -236,6 +324,9 @@ def test_an_empty_outcome_can_be_declared_but_not_fitted():
         (doses(), "no row for unit 'b'.*amount 0"),
         ({"lag": {"x": "k"}}, "No dose goes into 'x', so its lag"),
         ({"bioavailability": {"x": 0.5}}, "so its bioavailability"),
+        (doses(id=["a", "b"]) | {"duration": {"x": "k"}}, "No dose with rate -2 goes into 'x'"),
+        (doses(id=["a", "b"]) | {"t0": "k"}, "doses before t0 = k for units 'a' and 'b'"),
+        ({"parameters": {"kg": sc.Varying("kg")}}, "Varying 'kg' is used nowhere"),
         ({"parameters": {"kg": sc.Constant("kg")}}, "'kg' is used nowhere"),
         (
             {"parameters": {"tau": sc.Shared(1)}, "switch_times": "tau"},

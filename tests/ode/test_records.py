@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from ode.models import at, curve, decay, log_density, rows
 from ode.regimens import STATES, expected_states, random_records
+from scipy import special
 
 import stancens as sc
 
@@ -17,56 +18,49 @@ VALUES = {"ka": 0.9, "k": 0.1, "delay": 0.7, "F": 0.8, "R": 7.0, "D": 2.5, "sigm
 
 
 def linear(data=None, doses=STEADY, **guesses):
-    """Absorption and elimination, which a weight that steps and a marker that drifts speed up."""
-    data = rows(TIMES, wt=70, marker=0) if data is None else data
+    """Absorption, and elimination that follows a weight. It is solved exactly."""
     return sc.OdeModel(
         "ddt_gut = -ka * gut; ddt_blood = ka * gut - ke * blood;",
-        data,
+        rows(TIMES, wt=70, marker=0) if data is None else data,
         unit="id",
         time="time",
         states={"gut": sc.State(0, positive=True), "blood": sc.State(0)},
         parameters={name: sc.Shared(value, lower=None) for name, value in (VALUES | guesses).items()}
         | {"wt": sc.Varying("wt"), "marker": sc.Varying("marker", interpolate="linear")},
-        derived={"ke": "k * wt / 70 * (1 + marker)"},
+        derived={"ke": "k * wt / 70", "level": "marker"},
         observations=sc.Observation("y", mu="blood / wt", sigma="sigma"),
         doses=doses,
         lag={"gut": "delay"},
         bioavailability={"gut": "F", "blood": "sqrt(F)"},
         rate={"blood": "R"},
         duration={"blood": "D"},
-        solver="ckrk",
         priors="flat",
     )
 
 
 def linear_states(records, own, ka, k, delay, F, R, D, sigma):
-    weighed, marked = own.dropna(subset="wt"), own.dropna(subset="marker")
-    days, weights, marks = (
-        weighed["time"].to_numpy(),
-        weighed["wt"].to_numpy(),
-        marked[["time", "marker"]].to_numpy().T,
-    )
+    days, weights = own[["time", "wt"]].dropna().to_numpy().T
 
     def slopes(t, x):
-        ke = k * weights[max((days <= t).sum() - 1, 0)] / 70 * (1 + np.interp(t, *marks))
+        ke = k * weights[max((days <= t).sum() - 1, 0)] / 70
         return np.array([-ka * x[0], ka * x[0] - ke * x[1]])
 
-    settings = {"lag": [delay, 0], "F": [F, F**0.5], "rate": R, "duration": D, "stops": own["time"]}
+    settings = {"lag": [delay, 0], "F": [F, F**0.5], "rate": R, "duration": D, "stops": days}
     return expected_states(slopes, [0, 0], records, own["time"], past=300, **settings)
 
 
-def saturable(data=None, doses=STEADY, t0="begin", **guesses):
-    """Elimination that saturates, of a substance that the body also makes."""
+def saturable(data=None, doses=STEADY, **guesses):
+    """Elimination that saturates, of a substance that the body also makes, the more so with a marker."""
     values = {"vmax": 30, "km": 100, "made": 1, "begin": 0, "sigma": 1} | guesses
     return sc.OdeModel(
-        "ddt_gut = -gut; ddt_blood = made + gut - vmax * blood / (km + blood);",
-        rows(TIMES, shift=0) if data is None else data,
+        "ddt_gut = -gut; ddt_blood = made + marker + gut - vmax * blood / (km + blood);",
+        rows(TIMES, shift=0, marker=0) if data is None else data,
         unit="id",
         time="time",
         t0="begin + shift",
         states={"gut": sc.State(0), "blood": sc.State(3, positive=True)},
         parameters={name: sc.Shared(value, lower=None) for name, value in values.items()}
-        | {"shift": sc.Constant("shift")},
+        | {"shift": sc.Constant("shift"), "marker": sc.Varying("marker", "linear")},
         observations=sc.Observation("y", mu="blood", sigma="sigma"),
         doses=doses,
         solver="adams",
@@ -74,14 +68,13 @@ def saturable(data=None, doses=STEADY, t0="begin", **guesses):
     )
 
 
-def saturable_states(records, times, vmax=30, km=100, made=1, begin=0, sigma=1, past=400):
+def saturable_states(records, vmax=30, km=100, made=1, begin=0, sigma=1, marks=([0], [0]), past=400):
     def slopes(t, x):
-        return np.array([-x[0], made + x[0] - vmax * x[1] / (km + x[1])]) * (
-            t >= begin or t in set(records["time"])
-        )
+        inflow = made + np.interp(t, *marks) + x[0]
+        return np.array([-x[0], inflow - vmax * x[1] / (km + x[1])]) * (t >= begin)
 
-    settings = {"lag": [0, 0], "F": [1, 1], "rate": None, "duration": None, "stops": [begin], "past": past}
-    return expected_states(slopes, [0, 3], records, times, start=-50, **settings)
+    settings = {"lag": [0, 0], "F": [1, 1], "rate": None, "duration": None, "stops": [begin, *marks[0]]}
+    return expected_states(slopes, [0, 3], records, TIMES, start=-50, past=past, **settings)
 
 
 def states(model, times=TIMES, **options):
@@ -101,13 +94,10 @@ def wandering(rng, units=(1,)):
 def test_random_regimens_and_covariates_match_scipy(seed, delay, count=10):
     rng = np.random.default_rng(seed)
     data, records = wandering(rng, range(count)), [random_records(rng, [0, 0, 1, 2]) for _ in range(count)]
-    doses = pd.concat([STEADY.assign(id=count), *(table.assign(id=u) for u, table in enumerate(records))])
-    model = linear(
-        pd.concat([data, rows([1], [count], wt=70, marker=0)]).assign(y=np.nan), doses, delay=delay
-    )
-    values = VALUES | {"delay": delay}
+    doses = pd.concat([table.assign(id=u) for u, table in enumerate(records)])
+    model, values = linear(data.assign(y=np.nan), doses, delay=delay), VALUES | {"delay": delay}
     expected = [linear_states(table, data[data["id"] == u], **values) for u, table in enumerate(records)]
-    assert states(model, units=range(count)) == pytest.approx(np.vstack(expected), rel=1e-5, abs=1e-6)
+    assert states(model) == pytest.approx(np.vstack(expected), rel=1e-7, abs=1e-8)
 
 
 def test_random_regimens_of_a_nonlinear_system_match_scipy(seed=3, count=8):
@@ -115,9 +105,21 @@ def test_random_regimens_of_a_nonlinear_system_match_scipy(seed=3, count=8):
     records = [random_records(rng, [0, 1]) for _ in range(count)]
     records = [table.assign(rate=np.minimum(np.abs(table.get("rate", 0)), 15)) for table in records]
     doses = pd.concat([table.assign(id=u) for u, table in enumerate(records)])
-    model = saturable(rows(TIMES, range(count), shift=0, y=np.nan), doses, begin=-2)
-    expected = np.vstack([saturable_states(table, TIMES, begin=-2) for table in records])
-    assert states(model) == pytest.approx(expected, rel=1e-4, abs=1e-5)
+    data = wandering(rng, range(count)).assign(shift=0, y=np.nan)
+    expected = [
+        saturable_states(records[u], begin=-2, marks=own[["time", "marker"]].dropna().to_numpy().T)
+        for u, own in data.groupby("id")
+    ]
+    assert states(saturable(data, doses, begin=-2)) == pytest.approx(np.vstack(expected), rel=1e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize(("ka", "k"), [(0.1, 0.1), (1e12, 1e-3), (5, 4), (0.3, -0.05), (0.3, 0)])
+def test_linear_equations_are_exact_however_close_fast_or_decayed(ka, k):
+    doses = pd.DataFrame({"time": [0], "state": "gut", "amount": 1})
+    model = linear(ka=ka, k=k, F=1, delay=0)
+    expected = ka * np.exp(-k * TIMES) * TIMES * special.exprel((k - ka) * TIMES)
+    assert states(model, doses=doses)[:, 1] == pytest.approx(expected, rel=1e-7, abs=0)
+    assert "solver: matrix exponential" in repr(model)
 
 
 @pytest.mark.parametrize("k", [1e-5, 0.1, 3])
@@ -202,7 +204,7 @@ def test_the_gradient_in_the_start_and_a_nonlinear_steady_state(begin):
     values = {"vmax": 30, "km": 100, "made": 1, "begin": begin, "sigma": 50}
 
     def log_lik(*values):
-        mu = saturable_states(doses, TIMES, *values, past=200)[:, 1]
+        mu = saturable_states(doses, *values, past=200)[:, 1]
         return -np.sum(np.log(values[-1]) + (1 - mu) ** 2 / 2 / values[-1] ** 2)
 
     check_gradient(saturable(doses=doses, **values), values, log_lik)
@@ -212,10 +214,10 @@ def test_each_unit_has_its_own_start_and_the_states_are_continuous_in_it():
     doses = pd.DataFrame({"time": [1, 2, 40], "state": "blood", "amount": 50, "duration": [0, 8, 0]})
     doses = doses.assign(every=12, repeats=0, steady_state=[0, 0, 1])
     shifts = [-30, 1 - 1e-7, 1, 1 + 1e-7, 6 - 1e-7, 6, 6 + 1e-7, 15]
-    data = rows(TIMES, range(8), shift=np.repeat(shifts, len(TIMES)))
+    data = rows(TIMES, range(8), shift=np.repeat(shifts, len(TIMES)), marker=0)
     found = states(saturable(data, doses)).reshape(8, -1, 2)
     for unit in (0, 2, 5, 7):
-        assert found[unit] == pytest.approx(saturable_states(doses, TIMES, begin=shifts[unit]), rel=1e-4)
+        assert found[unit] == pytest.approx(saturable_states(doses, begin=shifts[unit]), rel=1e-4)
     assert found[[1, 3, 4, 6]] == pytest.approx(found[[2, 2, 5, 5]], rel=1e-5)
     assert found[7, :2, 1] == pytest.approx([3, 3 + 50 + 25])
 
@@ -239,7 +241,7 @@ def test_a_varying_quantity_in_new_rows_and_other_units():
     assert curve(fit, "blood", [20], constants={"wt": 70}) == pytest.approx(peak * np.exp(-2))
     assert curve(fit, "ke", [0, 20], units="typical") == pytest.approx(0.15)
     new = pd.DataFrame({"id": 9, "time": [0, 4], "wt": 70, "marker": [0, 1]})
-    assert curve(fit, "ke", [1, 5], units=new) == pytest.approx([0.125, 0.2])
+    assert curve(fit, "level", [1, 5], units=new) == pytest.approx([0.25, 1])
     with pytest.raises(sc.DataError, match="Add the column 'id'"):
         fit.predict(new.drop(columns="id"), groups="population").median()
 

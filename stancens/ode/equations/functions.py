@@ -53,7 +53,10 @@ def observation_functions(system: System) -> list[Fragment]:
 
 
 def solver_functions(system: System, methods: Sequence[str], dosed: bool) -> list[Fragment]:
-    """The differential equations, a call of each of Stan's solvers in `methods`, and what starts them."""
+    """The differential equations, a call of each of Stan's solvers in `methods`, and what starts them.
+
+    With no methods, the equations are linear, and stan/ode_linear.stan solves them.
+    """
     size = len(system.initial)
     position = {name: i for i, name in enumerate(system.initial, 1)}
     needed = system.needed_by([system.equations])
@@ -76,10 +79,11 @@ def solver_functions(system: System, methods: Sequence[str], dosed: bool) -> lis
             for name, i in position.items()
         ),
     ]
+    arguments = ", ".join([*["rate"] * dosed, "scale", *passed.values()])
     calls = [
         f"""result = ode_{method}_tol(
             derivatives, y, start, times, solver[2], solver[3], to_int(solver[4]),
-            {", ".join([*["rate"] * dosed, "scale", *passed.values()])}
+            {arguments}
         );"""
         for method in methods
     ]
@@ -104,6 +108,13 @@ def solver_functions(system: System, methods: Sequence[str], dosed: bool) -> lis
           array[size(times)] vector[{size}] result;
           {_branches("solver[1]", calls)}
           return result;
+        }}"""
+    if not methods:
+        advance = f"""
+        vector unit_derivatives(
+          real t, vector y, {"array[] real rate, " * dosed}array[] int scale, {_UNIT}
+        ) {{
+          return derivatives(t, y, {arguments});
         }}"""
     return [
         Fragment(derivatives),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from .source import Source
-from .tokens import LOOSER_THAN_ARITHMETIC, Token, bracketed, nesting
+from .tokens import ASSIGNMENTS, LOOSER_THAN_ARITHMETIC, Token, bracketed, nesting
 
 # The degrees of an expression's terms in the states, where 2 stands for anything that is not 0 or 1.
 Degrees = frozenset[int]
@@ -17,7 +17,8 @@ def degrees(equations: Source, definitions: Mapping[str, Source], states: Collec
         known[name] = _of_sum(source.code, known)
     for _, statement in _split(equations.code, lambda before, token: token == ";"):
         code = statement[statement[0].text == "real" :]
-        if len(code) < 3 or code[1].text not in ("=", "+=", "-="):
+        assignments = [(i, token.text) for i, token in enumerate(code) if token.text in ASSIGNMENTS]
+        if assignments not in ([(1, "=")], [(1, "+=")], [(1, "-=")]):
             return _OTHER
         name, found = code[0].text, _of_sum(code[2:], known)
         known[name] = found if code[1].text == "=" else found | known.get(name, _OTHER)
@@ -26,8 +27,7 @@ def degrees(equations: Source, definitions: Mapping[str, Source], states: Collec
 
 def _of_sum(code: Sequence[Token], known: Mapping[str, Degrees]) -> Degrees:
     if any(sign for sign, _ in _split(code, lambda before, token: token in LOOSER_THAN_ARITHMETIC)):
-        assigns = any(token.text == "=" for token in code)
-        return _OTHER if assigns or _has_states(code, known) else _FREE
+        return _OTHER if _has_states(code, known) else _FREE
     terms = _split(code, lambda before, token: token in ("+", "-") and before not in tuple("*/^+-!"))
     return _union(_of_product(term, known) for _, term in terms)
 

@@ -123,6 +123,20 @@ class System:
         """The states and derived quantities, in the order in which the program writes them."""
         return [*self.initial, *self.definitions]
 
+    @property
+    def has_constant_coefficients(self) -> bool:
+        """Whether the equations are x' = A x + b, with A and b changing only where a Varying steps."""
+        used = self.needed_by([self.equations])
+        # An outflow at a fixed rate can empty a positive state, which the solver then holds at 0.
+        floored = 0 in self.degrees and any(self.states[name].positive for name in self.initial)
+        return (
+            bool(self.initial) and 2 not in self.degrees and not floored and used.isdisjoint(self._drifting)
+        )
+
+    @property
+    def _drifting(self) -> set[str]:
+        return {"t", *(name for name, declared in self.varying.items() if declared.interpolate == "linear")}
+
     def sources(self) -> Iterator[Source]:
         yield self.equations
         yield from self.definitions.values()
@@ -157,8 +171,7 @@ class System:
         needed = self.needed_by([self.equations])
         solved = self._with_dependants({*self.initial, *(f"ddt_{name}" for name in self.initial)})
         # The solver stops anyway wherever a Varying steps.
-        lines = (name for name, declared in self.varying.items() if declared.interpolate == "linear")
-        gradual = self._with_dependants({"t", *self.initial, *lines})
+        gradual = self._with_dependants({*self.initial, *self._drifting})
         for source in [self.equations, *(s for name, s in self.definitions.items() if name in needed)]:
             timed = gradual | locals_that_use(source, gradual)
             of_states = solved | locals_that_use(source, solved)
