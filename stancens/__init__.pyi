@@ -36,6 +36,7 @@ from .ode import Random as Random
 from .ode import Shared as Shared
 from .ode import State as State
 from .ode import Varying as Varying
+from .ode import read_nonmem as read_nonmem
 from .regression.model import Regression as Regression
 from .results.answers.extensions import LifeTable as LifeTable
 from .results.answers.prediction import Prediction as Prediction

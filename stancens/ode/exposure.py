@@ -39,7 +39,7 @@ def exposure(
         raise ModelError(f"There is no state, derived quantity or outcome {name!r}. {suggest(name, names)}")
     start, end = _read_window(study, window)
     level = None if above is None else finite_number(above, "above")
-    cohort, schedule, theta = request.at(integrator.target, draws, np.array([end]))
+    cohort, schedule, theta = request.at(integrator.target, draws, np.array([start, end]))
     jumps = [_jumps(events, start, end) for events in schedule.events(system)]
     quantities = ["auc", "peak", "trough", *["time_above"] * (level is not None)]
     axes = pd.Index(cohort.shown, name="unit"), pd.Index(quantities, name="quantity")

@@ -36,6 +36,7 @@ from .forecasting.sampler import forecast
 from .hierarchy import Correlated
 from .integrator import Integrator
 from .mistakes import check_model, require_measurements
+from .nonmem.mistakes import warn_of_unread_flags
 from .panels import plot_units
 from .priors import DEFAULT_LKJ
 from .simulation import at_guesses, prior_draws, simulate
@@ -142,6 +143,7 @@ class OdeModel:
         if find_toolchain():  # building a model should not set off an install; the first solve checks too
             program.check()
         check_model(target)
+        warn_of_unread_flags(frame, target.responses)
 
     def _adopt(self, integrator: Integrator, form: str) -> None:
         self.integrator, self._form = integrator, read_form(form)

@@ -12,7 +12,7 @@ _NODES = chebyshev.chebpts2(_DEGREE + 1)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE)).T
 _AREA = np.diff(chebyshev.chebval([-1, 1], chebyshev.chebint(_TO_SERIES.T)))[:, 0] / 2
 # A finer grid that holds the nodes, and the maps to it by the polynomial and by straight lines.
-_FINE = chebyshev.chebpts2(12 * _DEGREE + 1)
+_FINE = chebyshev.chebpts2(20 * _DEGREE + 1)
 _BY_POLYNOMIAL = _TO_SERIES @ chebyshev.chebvander(_FINE, _DEGREE).T
 _BY_LINES = np.array([np.interp(_FINE, _NODES, row) for row in np.eye(_DEGREE + 1)])
 # A piece whose error is this share of its range holds a jump or a corner, which a polynomial would overshoot.
@@ -76,9 +76,9 @@ class Piecewise:
         rough = error > _ROUGH * np.ptp(values, axis=2)
         fine = values @ _BY_POLYNOMIAL
         fine[rough] = values[rough] @ _BY_LINES
-        # A dip within the polynomial's error may be its own, and could take a tiny value below 0.
+        # A dip near the size of the polynomial's error may be its own, and could take a 0 below 0.
         lowest, dip = values.min(axis=2), fine.min(axis=2)
-        trough = np.where(lowest - dip > error, dip, lowest).min(axis=1)
+        trough = np.where(lowest - dip > 5 * error, dip, lowest).min(axis=1)
         found = [values @ _AREA @ width, fine.max(axis=(1, 2)), trough]
         if self._level is not None:
             excess = fine - self._level

@@ -48,7 +48,7 @@ class Doses:
         if table is None:
             raise ModelError(
                 "The fitted units had different doses, so those of a typical or new unit are not known. "
-                "Give them: fit.trajectories(times, units=..., doses=...)."
+                "Give them as doses=."
             )
         return table
 

@@ -7,9 +7,10 @@ import pandas as pd
 
 from ...censoring import as_frame, column, spelt_as
 from ...errors import DataError, ModelError
-from ..data.study import Study
+from ..data.study import AFTER_DOSE, Study
 from ..data.units import Units, describe_units
 from ..hierarchy import Hierarchy
+from ..nonmem.mistakes import warn_of_unread_flags
 from ..target import Target
 
 
@@ -30,8 +31,9 @@ def new_target(target: Target, rows: Any, doses: Any) -> Target:
             "units, give them new labels. If they are the same, add the rows to the data and fit again."
         )
     hierarchy = Hierarchy(target.program.system, _NewStudy(fitted, frame, doses), h.correlated)
-    others = [name for name in target.responses[0].data if name in frame]
+    others = [*target.responses[0].data, AFTER_DOSE]
     responses = tuple(one.of_rows(frame).predicted_by(one.predictors, *others) for one in target.responses)
+    warn_of_unread_flags(frame, responses)
     return replace(target, hierarchy=hierarchy, responses=responses)
 
 
@@ -46,14 +48,14 @@ class _NewStudy(Study):
             own = self._groups(frame, self.units, self.group)
             every = Units.read(pd.Series([*own.values, *fitted.groups.values], dtype=object))
             self.groups = replace(every, of_row=every.of_row[own.of_row])
-        if doses is None and fitted.doses.others is None:
-            raise DataError(
-                "The fitted units had different doses, so those of a new unit are not known. Give them: "
-                "fit.forecast(rows, doses=...)."
-            )
-        self._keep_courses(frame)
-        self.cohort, of_row = self.read(frame)
-        self.schedule = self.rows_in(frame, self.cohort, of_row, doses)
         if doses is not None:
             self.doses = self._read_doses(doses, self.units.labels + fitted.units.labels)
-            self.doses = self.doses.completed(self.units.labels)
+        if unknown := self.doses.unnamed(self.units.labels):
+            raise DataError(
+                f"The doses of {describe_units(unknown)} are not known. Give each new unit's in doses=, with "
+                "an amount of 0 for none. It can be left out only if all the fitted units had the same."
+            )
+        self.doses = self.doses.completed(self.units.labels)
+        self._keep_courses(frame)
+        self.cohort, of_row = self.read(frame)
+        self.schedule = self.rows_in(frame, self.cohort, of_row)

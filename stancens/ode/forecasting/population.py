@@ -13,7 +13,7 @@ from .proposal import whitening
 
 _FEWEST_DRAWS = 100
 # The kernel's sd, as a share of the posterior's.
-_BANDWIDTH = 0.8
+_BANDWIDTH = 0.9
 
 
 @dataclass(frozen=True, eq=False)

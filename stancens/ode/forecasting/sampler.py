@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Floats, Integers, Mask
-from ...engine.importance import smoothed_weights
+from ...engine.importance import Weights, smoothed_weights
 from ...engine.options import FitOptions
 from ...engine.posterior import Diagnostics, Posterior
 from ...engine.progress import stage
@@ -20,8 +20,11 @@ from .likelihood import Likelihood
 from .population import Population
 from .proposal import Proposal, Quadratic
 
-# Shares of effective draws: under which smoothing is tried, and that is too few.
-_POOR, _LEAST = 0.3, 0.1
+# Weights must leave this many draws effective, or this share of them. Below that share, smoothing is tried.
+_LEAST, _POOR = 100, 0.3
+# One unit alone is at odds with the population if it leaves under this share.
+_AT_ODDS = 0.03
+# The variance that proposals may add to the log weights.
 _QUIET = 0.15
 # Effective proposals for each draw and cluster: when to stop, and the fewest that can go unweighted.
 _ENOUGH, _FEWEST = 5.0, 2.5
@@ -71,7 +74,7 @@ def _smoothed_if_better(
     each = guess.without_effects(centres.root).of_moves(centres.means, population.kernel_root)
     z, log_ratio = Proposal(Quadratic(each.H.sum(axis=1), each.h.sum(axis=1))).sample(rng)
     moved = population.smoothed(z)
-    return (moved, log_ratio) if expected_share(moved, log_ratio) > max(1.5 * share, _LEAST) else None
+    return (moved, log_ratio) if expected_share(moved, log_ratio) > max(1.5 * share, _AT_ODDS) else None
 
 
 class _Attempt:
@@ -107,7 +110,7 @@ class _Attempt:
             self._weights = smoothed_weights(log_ratio + self._total.sum(axis=1))
             # About how much variance the proposals, and not the draws, put into the log weights.
             noise = (1 / np.maximum(self._effective[open_], 1) - 1 / rounds).sum()
-            if rounds > 1 and noise < _QUIET and not self._weights.fault(_LEAST):
+            if rounds > 1 and noise < _QUIET and not _fault(self._weights):
                 break
             if self._effective.min() >= _ENOUGH or not population.root.any():
                 break
@@ -133,7 +136,7 @@ class _Attempt:
 
     def reweighted(self, route: str) -> Posterior | None:
         """The joint posterior of the units and the population, if the weights can be trusted."""
-        if (weights := self._weights).fault(_LEAST):
+        if _fault(weights := self._weights):
             return None
         diagnostics = Diagnostics("forecast", route, pareto_k=weights.pareto_k, importance_ess=weights.ess)
         return self._posterior(weights.resample(self._rng, len(weights.values)), diagnostics)
@@ -142,7 +145,7 @@ class _Attempt:
         """Each draw of the population unweighted, with the effects that were kept under it."""
         size, problems = len(self._total), []
         has_effects = bool(self._population.root.any())
-        at_odds = np.array([smoothed_weights(own).ess < _LEAST * size for own in self._total.T]) | (
+        at_odds = np.array([smoothed_weights(own).ess < _AT_ODDS * size for own in self._total.T]) | (
             not has_effects
         )
         if has_effects and (missed := self._effective < _FEWEST).any():
@@ -154,7 +157,7 @@ class _Attempt:
             )
         note = (
             "The population's parameters keep their fitted posterior, which these rows together would move "
-            f"too far for reweighting: {self._weights.fault(_LEAST)}."
+            f"too far for reweighting: {_fault(self._weights)}."
         )
         usable = np.flatnonzero(np.isfinite(self._total).all(axis=1))
         if not usable.size:
@@ -179,6 +182,10 @@ class _Attempt:
     def _describe(self, clusters: Mask) -> str:
         labels = np.array(self._population.h.study.units.labels)
         return describe_units(labels[clusters[self._population.clusters]].tolist())
+
+
+def _fault(weights: Weights) -> str | None:
+    return weights.fault(min(_POOR, _LEAST / len(weights.values)))
 
 
 def _draw_one(total: Floats, log_weights: Floats, rng: np.random.Generator) -> tuple[Floats, Mask]:

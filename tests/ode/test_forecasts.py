@@ -1,0 +1,170 @@
+"""Forecasts against quadrature, against the exact posterior of a linear model, and against a refit."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from ode.models import QUIET, at, decay, oral, rows
+from scipy import stats
+
+import stancens as sc
+from stancens.engine.options import FitOptions
+from stancens.engine.posterior import Diagnostics, Posterior
+
+plt.switch_backend("agg")
+SIZE = 2000
+
+
+def fit_with(model, population, group_effects=None):
+    """A fit whose population has these draws, on the unconstrained scale."""
+    h = model.integrator.target.hierarchy
+    effects = np.zeros((SIZE, 0, 0)) if group_effects is None else group_effects
+    draws = h.draws(population[None], effects[None], h.unit_means(population, effects)[None])
+    return sc.OdeModel.fit_class(model, Posterior(draws, Diagnostics("nuts", "given")), FitOptions(**QUIET))
+
+
+def assert_moments(fit, names, mean, sd, transform=np.log):
+    """Within four Monte Carlo errors."""
+    found, error = transform(fit.draws()[names].to_numpy()), 4 / np.sqrt(fit.diagnostics.importance_ess)
+    np.testing.assert_allclose((found.mean(axis=0) - mean) / sd, 0, atol=error)
+    np.testing.assert_allclose(found.std(axis=0) / sd, 1, atol=error)
+
+
+def test_censored_rows_covariates_and_correlations_agree_with_quadrature():
+    data = pd.DataFrame({"subject": list("ABC"), "time": 2, "conc": [1, 4, 5], "kg": [50, 60, 70]})
+    doses = pd.DataFrame({"subject": list("ABC"), "time": 0, "state": "gut", "amount": [4, 5, 6]})
+    clearance = {"cl": sc.Random(0.05, formula="center(kg)")}
+    model = oral(data, doses, outcome="limits(conc, left=1)", parameters=clearance, correlated=True)
+    known = [0, np.log(0.1), np.log(0.05), 0.02, np.log(0.3), np.log(0.6), np.log(0.4), np.arctanh(0.8)]
+    new = pd.DataFrame({"subject": "N", "time": [0.5, 20], "conc": [2.4, 1], "kg": 80})
+    forecast = fit_with(model, np.tile(known, (SIZE, 1))).forecast(new, doses=doses[:1].assign(subject="N"))
+
+    grid = np.stack(np.meshgrid(np.linspace(-2, 3, 301), np.linspace(-5, 0, 301)), axis=-1).reshape(-1, 2)
+    ka, cl = np.exp(grid).T
+    early, late = (0.4 * ka / (cl * (ka - 0.1)) * (np.exp(-0.1 * t) - np.exp(-ka * t)) for t in (0.5, 20))
+    prior = stats.multivariate_normal([0, np.log(0.05) + 0.4], [[0.36, 0.192], [0.192, 0.16]])
+    weights = prior.pdf(grid) * stats.norm.pdf(2.4, early, 0.3) * stats.norm.cdf(1, late, 0.3)
+    mean = np.average(grid, axis=0, weights=weights)
+    assert forecast.diagnostics.ok and forecast.diagnostics.importance_ess > SIZE / 2
+    assert_moments(forecast, ["ka[N]", "cl[N]"], mean, np.sqrt(np.diag(np.cov(grid.T, aweights=weights))))
+    area = forecast.exposure("C", (0, 500), samples=200).loc["N", "auc"]
+    assert area["estimate"] == pytest.approx(4 / np.exp(mean[1]), rel=0.1)
+    assert len(forecast.plot_trajectories().axes) == 1
+    plt.close("all")
+
+
+class Linear:
+    """log y = log x0 - k t + noise, with normal effects on log x0 and k. Every posterior is normal.
+
+    Its unknowns are the population's log x0 and k, two sites' effects on log x0, and each unit's on it.
+    """
+
+    mean, sd = np.array([0.7, 0.3, 0.2, 0]), np.array([0.15, 0.02, 0.1, 0.4])
+    sigma, between_units = 0.2, 0.3
+
+    def __init__(self):
+        parameters = {"x0": sc.Random(2, group="site"), "k": sc.Shared(0.3, lower=None)}
+        model = decay(rows([1], units=(1, 2), site="Oslo"), parameters=parameters)
+        drawn = self.mean + self.sd * stats.norm.ppf(stats.qmc.Halton(4, seed=1).random(SIZE))
+        scales = np.tile(np.log([self.sigma, self.between_units, self.sd[3]]), (SIZE, 1))
+        self.fit = fit_with(model, np.hstack([drawn[:, :2], scales]), drawn[:, 2:3, None])
+
+    def rows(self, times, sites, k=0.3):
+        new = rows(times, units=range(10, 10 + len(sites)))
+        rng, unit = np.random.default_rng(1), new["id"] - 10
+        level = rng.normal(1, self.between_units, len(sites))[unit] + rng.normal(0, self.sigma, len(new))
+        return new.assign(y=np.exp(level - k * new["time"]), site=np.array(sites)[unit])
+
+    def posterior(self, new):
+        """The means and sds of k, and of each unit's log x0."""
+        sites = new.groupby("id")["site"].first()
+        count, unit = len(sites), new["id"] - 10
+        x0 = np.column_stack(
+            [np.ones(count), np.zeros(count), sites == "Oslo", sites != "Oslo", np.eye(count)]
+        )
+        k = np.eye(4 + count)[1]
+        X = (x0[unit] - np.outer(new["time"], k)) / self.sigma
+        mean, sd = np.r_[self.mean, [0] * count], np.r_[self.sd, [self.between_units] * count]
+        covariance = np.linalg.inv(np.diag(sd**-2) + X.T @ X)
+        centre, wanted = covariance @ (mean / sd**2 + X.T @ np.log(new["y"]) / self.sigma), np.vstack([k, x0])
+        return wanted @ centre, np.sqrt(np.diag(wanted @ covariance @ wanted.T))
+
+
+@pytest.fixture(scope="module")
+def linear():
+    return Linear()
+
+
+@pytest.mark.parametrize(
+    ("times", "sites", "route"),
+    [
+        ([1, 4], ["Oslo", "Bergen", "Bergen"], "sampling"),
+        (np.linspace(0, 20, 100), ["Bergen"], "from smoothed draws"),
+    ],
+)
+def test_groups_and_many_rows_give_the_joint_posterior(linear, times, sites, route):
+    new = linear.rows(times, sites, k=0.33)
+    forecast, (mean, sd) = linear.fit.forecast(new), linear.posterior(new)
+    assert forecast.diagnostics.ok and forecast.diagnostics.route.endswith(route)
+    assert_moments(forecast, ["k"], mean[:1], sd[:1], transform=np.asarray)
+    assert_moments(forecast, [f"x0[{unit}]" for unit in new["id"].unique()], mean[1:], sd[1:])
+    later = new.assign(time=5.0)
+    expected = forecast.draws().eval("`x0[10]` * exp(-5 * k)").median()
+    assert forecast.predict(later).median()["estimate"].iloc[0] == pytest.approx(expected, rel=1e-4)
+
+
+def test_rows_at_odds_with_the_population_are_a_problem(linear):
+    new = linear.rows([0, 1, 2], ["Oslo"]).assign(y=lambda frame: 1000 * frame["y"])
+    with pytest.warns(sc.ConvergenceWarning, match="unit '10'"):
+        forecast = linear.fit.forecast(new, samples=200)
+    assert forecast.diagnostics.route.endswith("with the population as fitted")
+
+
+def test_a_seed_repeats_and_a_forecast_is_not_saved(linear, tmp_path):
+    new = linear.rows([1], ["Oslo"])
+    one, again, other = (linear.fit.forecast(new, samples=100, seed=seed) for seed in (1, 1, 2))
+    assert one.draws().equals(again.draws()) and not one.draws().equals(other.draws())
+    with pytest.raises(sc.ModelError, match="Save the fit that it came from"):
+        one.save(tmp_path / "forecast.nc")
+
+
+def test_what_cannot_be_forecast(linear):
+    new = linear.rows([1], ["Oslo"])
+    unequal = pd.DataFrame({"id": [1, 2], "time": 0, "state": "x", "amount": [1, 2]})
+    dosed = at(decay(rows([1], units=(1, 2)), doses=unequal))
+    for fit, given, options, message in (
+        (linear.fit, new.assign(id=1), {}, "already holds unit '1'"),
+        (linear.fit, new.drop(columns="y"), {}, "no column 'y'"),
+        (linear.fit, new.drop(columns="site"), {}, "no column 'site'"),
+        (linear.fit, new, {"samples": 20}, "needs 100 draws"),
+        (dosed, new, {}, "doses of unit '10' are not known"),
+        (dosed, new, {"doses": unequal}, "doses of unit '10' are not known"),
+        (at(decay(rows([1]), parameters={"k": sc.Individual(1)})), new, {}, "'k' is Individual"),
+        (at(decay(rows([1]).drop(columns="id"))), new, {}, "has no unit="),
+    ):
+        with pytest.raises(sc.StancensError, match=message):
+            fit.forecast(given, **options)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("count", [3, 200])
+def test_a_forecast_is_the_refit_with_the_unit_included(count):
+    def build(data):
+        doses = pd.DataFrame({"time": [0], "state": "gut", "amount": 4, "every": 12, "repeats": 1})
+        return oral(data, doses, outcome="limits(conc, left=1)", correlated=True)
+
+    design = [(unit, time) for unit in "ABCDEFGHIJKL" for time in (0.5, 1, 2, 6, 12, 14, 24, 48)]
+    design += [("N", time) for time in np.linspace(1, 40, count)]
+    empty = pd.DataFrame(design, columns=["subject", "time"]).assign(conc=np.nan)
+    data = build(empty).simulate({"sd(ka)": 0.5, "sigma": 0.5, "cor(ka, cl)": 0.6}, seed=1)
+    is_new, names = data["subject"] == "N", ["ka[N]", "cl[N]", "ke", "sigma"]
+    forecast = build(data[~is_new]).fit(**QUIET).forecast(data[is_new])
+    refit = np.log(build(data).fit(**QUIET).draws()[names].to_numpy())
+    found = np.log(forecast.draws()[names].to_numpy())
+    print(
+        forecast.diagnostics,
+        forecast.diagnostics.importance_ess,
+        (found.mean(0) - refit.mean(0)) / refit.std(0),
+        found.std(0) / refit.std(0),
+    )
+    assert_moments(forecast, names, refit.mean(axis=0), refit.std(axis=0))
