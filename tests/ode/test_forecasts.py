@@ -4,7 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from ode.models import QUIET, at, decay, oral, rows
+from ode.models import QUIET, at, biphasic, decay, oral, rows
 from scipy import stats
 
 import stancens as sc
@@ -12,7 +12,7 @@ from stancens.engine.options import FitOptions
 from stancens.engine.posterior import Diagnostics, Posterior
 
 plt.switch_backend("agg")
-SIZE = 2000
+SIZE, LN10 = 2000, np.log(10)
 
 
 def fit_with(model, population, group_effects=None):
@@ -54,39 +54,52 @@ def test_censored_rows_covariates_and_correlations_agree_with_quadrature():
 
 
 class Linear:
-    """log y = log x0 - k t + noise, with normal effects on log x0 and k. Every posterior is normal.
+    """log V = log P1 - k1 t + noise, since the second phase is 0. Every posterior is normal.
 
-    Its unknowns are the population's log x0 and k, two sites' effects on log x0, and each unit's on it.
+    Its unknowns are the population's log P1 and k1, two sites' effects on log P1, and each unit's on it.
     """
 
     mean, sd = np.array([0.7, 0.3, 0.2, 0]), np.array([0.15, 0.02, 0.1, 0.4])
     sigma, between_units = 0.2, 0.3
 
     def __init__(self):
-        parameters = {"x0": sc.Random(2, group="site"), "k": sc.Shared(0.3, lower=None)}
-        model = decay(rows([1], units=(1, 2), site="Oslo"), parameters=parameters)
+        parameters = {
+            "P1": sc.Random(2, group="site"),
+            "P2": sc.Shared(1e-99),
+            "k1": sc.Shared(0.3, lower=None),
+            "k2": sc.Shared(1),
+        }
+        model = biphasic(
+            pd.DataFrame({"id": [1, 2], "day": 1, "y": 1, "site": "Oslo"}), parameters=parameters
+        )
         drawn = self.mean + self.sd * stats.norm.ppf(stats.qmc.Halton(4, seed=1).random(SIZE))
-        scales = np.tile(np.log([self.sigma, self.between_units, self.sd[3]]), (SIZE, 1))
-        self.fit = fit_with(model, np.hstack([drawn[:, :2], scales]), drawn[:, 2:3, None])
+        vector = np.tile(
+            np.log([1, 1e-99, 1, 1, self.sigma / LN10, self.between_units, self.sd[3]]), (SIZE, 1)
+        )
+        vector[:, [0, 2]] = drawn[:, :2]
+        self.fit = fit_with(model, vector, drawn[:, 2:3, None])
 
     def rows(self, times, sites, k=0.3):
-        new = rows(times, units=range(10, 10 + len(sites)))
+        new = rows(times, units=range(10, 10 + len(sites))).rename(columns={"time": "day"})
         rng, unit = np.random.default_rng(1), new["id"] - 10
         level = rng.normal(1, self.between_units, len(sites))[unit] + rng.normal(0, self.sigma, len(new))
-        return new.assign(y=np.exp(level - k * new["time"]), site=np.array(sites)[unit])
+        return new.assign(y=(level - k * new["day"]) / LN10, site=np.array(sites)[unit])
 
     def posterior(self, new):
-        """The means and sds of k, and of each unit's log x0."""
+        """The means and sds of k1, and of each unit's log P1."""
         sites = new.groupby("id")["site"].first()
         count, unit = len(sites), new["id"] - 10
-        x0 = np.column_stack(
+        start = np.column_stack(
             [np.ones(count), np.zeros(count), sites == "Oslo", sites != "Oslo", np.eye(count)]
         )
         k = np.eye(4 + count)[1]
-        X = (x0[unit] - np.outer(new["time"], k)) / self.sigma
+        X = (start[unit] - np.outer(new["day"], k)) / self.sigma
         mean, sd = np.r_[self.mean, [0] * count], np.r_[self.sd, [self.between_units] * count]
         covariance = np.linalg.inv(np.diag(sd**-2) + X.T @ X)
-        centre, wanted = covariance @ (mean / sd**2 + X.T @ np.log(new["y"]) / self.sigma), np.vstack([k, x0])
+        centre, wanted = (
+            covariance @ (mean / sd**2 + X.T @ new["y"] * LN10 / self.sigma),
+            np.vstack([k, start]),
+        )
         return wanted @ centre, np.sqrt(np.diag(wanted @ covariance @ wanted.T))
 
 
@@ -106,15 +119,15 @@ def test_groups_and_many_rows_give_the_joint_posterior(linear, times, sites, rou
     new = linear.rows(times, sites, k=0.33)
     forecast, (mean, sd) = linear.fit.forecast(new), linear.posterior(new)
     assert forecast.diagnostics.ok and forecast.diagnostics.route.endswith(route)
-    assert_moments(forecast, ["k"], mean[:1], sd[:1], transform=np.asarray)
-    assert_moments(forecast, [f"x0[{unit}]" for unit in new["id"].unique()], mean[1:], sd[1:])
-    later = new.assign(time=5.0)
-    expected = forecast.draws().eval("`x0[10]` * exp(-5 * k)").median()
+    assert_moments(forecast, ["k1"], mean[:1], sd[:1], transform=np.asarray)
+    assert_moments(forecast, [f"P1[{unit}]" for unit in new["id"].unique()], mean[1:], sd[1:])
+    later = new.assign(day=5.0)
+    expected = forecast.draws().eval("log(`P1[10]`) - 5 * k1").median() / LN10
     assert forecast.predict(later).median()["estimate"].iloc[0] == pytest.approx(expected, rel=1e-4)
 
 
 def test_rows_at_odds_with_the_population_are_a_problem(linear):
-    new = linear.rows([0, 1, 2], ["Oslo"]).assign(y=lambda frame: 1000 * frame["y"])
+    new = linear.rows([0, 1, 2], ["Oslo"]).assign(y=lambda frame: 3 + frame["y"])
     with pytest.warns(sc.ConvergenceWarning, match="unit '10'"):
         forecast = linear.fit.forecast(new, samples=200)
     assert forecast.diagnostics.route.endswith("with the population as fitted")
@@ -137,8 +150,8 @@ def test_what_cannot_be_forecast(linear):
         (linear.fit, new.drop(columns="y"), {}, "no column 'y'"),
         (linear.fit, new.drop(columns="site"), {}, "no column 'site'"),
         (linear.fit, new, {"samples": 20}, "needs 100 draws"),
-        (dosed, new, {}, "doses of unit '10' are not known"),
-        (dosed, new, {"doses": unequal}, "doses of unit '10' are not known"),
+        (dosed, rows([1], [10]), {}, "doses of unit '10' are not known"),
+        (dosed, rows([1], [10]), {"doses": unequal}, "doses of unit '10' are not known"),
         (at(decay(rows([1]), parameters={"k": sc.Individual(1)})), new, {}, "'k' is Individual"),
         (at(decay(rows([1]).drop(columns="id"))), new, {}, "has no unit="),
     ):

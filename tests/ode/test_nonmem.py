@@ -50,6 +50,8 @@ def test_rows_and_doses():
         TEXT.replace(",", "\t"),
         TEXT.replace(",", ";"),
         TEXT.replace(",", "   "),
+        "".join("".join(f"{cell:>7}" for cell in line.split(",")) + "\n" for line in TEXT.splitlines()),
+        TEXT.replace(",", " , "),
         TEXT.replace(",.", ",") + ",,,,,,,,,\n\n",
     ],
 )

@@ -100,11 +100,16 @@ DOSES = pd.DataFrame(
         "repeats": [2, np.nan, np.nan, 0],
     }
 )
+DERIVED_PARAMETERS = {"half_life": "log(2) * V / cl", "slow": "1 / ka", "gap": "F - a", "litres": "V / 1000"}
 VALUES = {"ka": 1.2, "cl": 2.0, "delay": 0.3, "F": 0.8, "stop": 15.0, "a": 0.2, "b": 0.1, "noise": 2.0}
 
 
 @pytest.fixture(scope="module")
 def dosing():
+    return dosing_model()
+
+
+def dosing_model(**others):
     """Boluses, overlapping infusions, a lag, an estimated switch, two outcomes and a combined error."""
     data = rows(TIMES, "ab", volume=np.repeat([10.0, 20.0], len(TIMES))).sample(frac=1, random_state=1)
     rng = np.random.default_rng(1)
@@ -122,8 +127,10 @@ def dosing():
         unit="id",
         time="time",
         states={"gut": sc.State(0, positive=True), "blood": sc.State(0)},
-        parameters={name: sc.Shared(value) for name, value in VALUES.items()} | {"V": sc.Constant("volume")},
-        derived={"effect": "50 * C / (2 + C)", "C": "blood / V"},
+        parameters={name: sc.Shared(value) for name, value in VALUES.items()}
+        | {"V": sc.Constant("volume")}
+        | others,
+        derived={"effect": "50 * C / (2 + C)", "C": "blood / V"} | DERIVED_PARAMETERS,
         observations=[
             sc.Observation("limits(y, left=0.5)", "normal", mu="C", sigma="sqrt(a^2 + (b * C)^2)"),
             sc.Observation("interval(low, high)", sc.StudentT(nu=4), mu="effect", sigma="noise"),

@@ -46,8 +46,9 @@ class Records:
 
     def __init__(self, table: Any) -> None:
         frame = _read_file(Path(table)) if isinstance(table, str | os.PathLike) else table
-        self.frame = frame = as_frame(as_frame(frame).apply(_without_dots).dropna(how="all"))
-        keys = pd.Series([name.strip().lstrip("#@").strip().upper() for name in frame], frame.columns)
+        frame = as_frame(as_frame(frame).rename(columns=str.strip))
+        self.frame = frame = as_frame(frame.apply(_without_dots).dropna(how="all"))
+        keys = pd.Series([name.lstrip("#@").strip().upper() for name in frame], frame.columns)
         self.names = _find_items(keys)
         self._refuse_comments(keys)
         self.subject = self._subjects()
