@@ -40,9 +40,9 @@ tuple(array[] real, array[,,] real, array[,] real) row_outputs(
   array[] int positive, data array[] real solver
 ) {
   array[keep[1] * size(code) * size(time)] real log_lik;
-  array[keep[2] * size(code), size(time), sizes[1]] real family;
+  array[size(code), size(time), keep[2]] real family;
   array[keep[3] * size(time), sizes[2]] real quantity;
-  for (u in 1:max(keep) * size(eta)) {
+  for (u in 1:(max(keep) > 0) * size(eta)) {
     int first = first_row[u];
     int last = first_row[u + 1] - 1;
     array[size(bounds)] real theta = natural_values(eta[u], bounds);
@@ -63,8 +63,8 @@ tuple(array[] real, array[,,] real, array[,] real) row_outputs(
         if (keep[1]) {
           log_lik[(o - 1) * size(time) + position[n]] = outcome_log_lik(o, code[o, n], y[o, n], y_upper[o, n], p);
         }
-        if (keep[2]) {
-          family[o, position[n]] = p;
+        for (j in 1:keep[2]) {
+          family[o, position[n], j] = p[j];
         }
       }
       if (keep[3]) {

@@ -38,8 +38,16 @@ class Weights:
 
     def resample(self, rng: np.random.Generator, size: int) -> Integers:
         """Positions of equally weighted draws, in random order. Systematic resampling adds least noise."""
-        points = (rng.random() + np.arange(size)) / size
-        return rng.permutation(np.searchsorted(np.cumsum(self.values)[:-1], points))
+        return rng.permutation(_systematic(self.values, rng, size))
+
+    def resample_chains(self, rng: np.random.Generator, shape: tuple[int, int]) -> Integers:
+        """The same within each chain and in order, so that a repeated draw counts as autocorrelation."""
+        chains = enumerate(self.values.reshape(shape))
+        return np.array([c * shape[1] + _systematic(own / own.sum(), rng, shape[1]) for c, own in chains])
+
+
+def _systematic(weights: Floats, rng: np.random.Generator, size: int) -> Integers:
+    return np.searchsorted(np.cumsum(weights)[:-1], (rng.random() + np.arange(size)) / size)
 
 
 def smoothed_weights(log_ratios: Floats) -> Weights:

@@ -31,7 +31,7 @@ class Fitter(Protocol):
 
     def for_pathfinder(self) -> StanRun | str: ...
 
-    def for_nuts(self) -> StanRun: ...
+    def nuts(self) -> Posterior: ...
 
 
 def infer(fitter: Fitter, options: FitOptions) -> Posterior:
@@ -45,19 +45,22 @@ def infer(fitter: Fitter, options: FitOptions) -> Posterior:
             return attempt
         notes = (f"{ROUTES[options.method]} failed its check ({attempt}), so NUTS was run instead.",)
         warn(notes[0], ConvergenceWarning)
-    run = fitter.for_nuts()
-    with open_runner(run.code, run.data, options, run.optimize) as runner:
-        posterior = run_nuts(runner, run.start, run.to_draws)
+    posterior = fitter.nuts()
     return posterior.with_diagnostics(notes=notes + posterior.diagnostics.notes)
 
 
-def refuse_joint_mode(sds: list[str], options: FitOptions, remedy: str = "") -> None:
+def sample(run: StanRun, options: FitOptions) -> Posterior:
+    with open_runner(run.code, run.data, options, run.optimize) as runner:
+        return run_nuts(runner, run.start, run.to_draws)
+
+
+def refuse_joint_mode(sds: list[str], options: FitOptions) -> None:
     """Refuse the methods that start from the mode, if the model has random effects with these `sds`."""
     if sds and options.method in ("map", "laplace"):
         raise ModelError(
             f"method={options.method!r} starts from the joint mode, which says nothing of the sd of a random "
             f"effect, such as {sds[0]!r}: the density is highest where that is zero. "
-            f"Use method='nuts'{remedy}."
+            "Use method='nuts'."
         )
 
 

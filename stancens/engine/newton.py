@@ -15,7 +15,6 @@ from ..arrays import Floats
 Derivatives = tuple[float, Floats, Floats]
 
 NO_MAXIMUM = "the posterior has no clear maximum, so some parameter is not held by the data"
-_MOST_STEPS = 200
 _LONGEST_STEP = 3.0  # parameters are standardised
 _LEAST_CURVATURE = 1e-9
 # Squared distances from the mode, in posterior sds.
@@ -46,12 +45,12 @@ class Mode:
         return float(np.sqrt(abs((point - self.point) @ self.hessian @ (point - self.point))))
 
 
-def find_mode(derivatives: Callable[[Floats], Derivatives], start: Floats) -> Mode:
+def find_mode(derivatives: Callable[[Floats], Derivatives], start: Floats, most_steps: int = 200) -> Mode:
     """Climb from `start`, halving any step that does not gain."""
     point, current = start, derivatives(start)
     if not _is_finite(current):
         return Mode(start, -np.inf, -np.eye(len(start)), found=False)
-    for _ in range(_MOST_STEPS):
+    for _ in range(most_steps):
         value, gradient, hessian = current
         root, definite = _inverse_root(hessian)
         step = root @ (gradient @ root)

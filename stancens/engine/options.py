@@ -51,7 +51,9 @@ class FitOptions:
         inits: Starting values by parameter name, in your units: a dict, or one for each chain.
         cores: How many cores to use, at most 4,096. By default, all that the process is allowed.
         threads_per_chain: Threads that share one chain's units in an ODE model, at most 4,096.
-            A regression uses one.
+            A regression uses one, as does a stand-in.
+        stand_in: Whether NUTS may run on polynomials that stand in for an ODE solver, which then corrects
+            the draws. With False it calls the solver at every step, for the same posterior in far more time.
     """
 
     method: str = "nuts"
@@ -66,6 +68,7 @@ class FitOptions:
     inits: Mapping[str, float] | Sequence[Mapping[str, float]] | None = None
     cores: int = field(default_factory=available_cores)
     threads_per_chain: int | None = None
+    stand_in: bool = True
 
     @classmethod
     def read(cls, **given: Any) -> "FitOptions":
@@ -75,8 +78,9 @@ class FitOptions:
             raise ModelError(f"fit() has no option {name!r}. {suggest(name, known)}")
         options = cls(**{name: value for name, value in given.items() if value is not None})
         options._check_limits()
-        if options.progress not in (True, False):
-            raise ModelError(f"progress must be True or False, not {options.progress!r}.")
+        for name in ("progress", "stand_in"):
+            if (value := getattr(options, name)) not in (True, False):
+                raise ModelError(f"{name} must be True or False, not {value!r}.")
         return options._without_unused()
 
     def __post_init__(self) -> None:

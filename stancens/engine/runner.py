@@ -23,6 +23,7 @@ from .toolchain import compile_program
 
 Values = Mapping[str, Any]
 _DIGITS = 12
+_QUICKLY_READ = 15  # the most digits that a double holds exactly, and so can be parsed without big integers
 _ITERATION = re.compile(rb"Iteration: +(?!1 )\d")
 _ARVIZ_NAMES = {
     "lp__": "lp",
@@ -113,8 +114,11 @@ class Runner:
             [a.T.reshape(-1, *shape[::-1]).T.reshape(np.prod(shape), -1) for a in parameters.values()]
         )
         given, output = self._folder / "parameters.csv", self._folder / "generated.csv"
-        np.savetxt(given, table, delimiter=",", header=",".join(header), comments="")
-        self._command("generate_quantities", f"fitted_params={given}", output=output)
+        rows = orjson.dumps(
+            np.ascontiguousarray(table), option=orjson.OPT_SERIALIZE_NUMPY
+        )  # ten times savetxt's speed
+        given.write_bytes(b"%b\n%b\n" % (",".join(header).encode(), rows[2:-2].replace(b"],[", b"\n")))
+        self._command("generate_quantities", f"fitted_params={given}", output=output, digits=_QUICKLY_READ)
         generated = _read_output([output]).variables
         return StanOutput({name: a.reshape(*shape, *a.shape[2:]) for name, a in generated.items()}, {})
 
@@ -125,9 +129,9 @@ class Runner:
         table = _read_table(output)[1]
         return table[:, 0], table[:, 1:]
 
-    def _command(self, *method: str, output: Path) -> None:
+    def _command(self, *method: str, output: Path, digits: int = 17) -> None:
         # cmdstanpy takes these two methods' input only from its own fits, or one point at a time.
-        arguments = [*method, "data", f"file={self._data}", "output", f"file={output}", "sig_figs=17"]
+        arguments = [*method, "data", f"file={self._data}", "output", f"file={output}", f"sig_figs={digits}"]
         command = [self._model.exe_file, *arguments, "random", f"seed={self._seed(0)}"]
         run = partial(subprocess.run, command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
         self._model.supervise(run, self.options.threads_per_chain or 1)

@@ -10,6 +10,7 @@ from ..engine.posterior import Draws
 from ..engine.process import StanFailure
 from .data.schedule import Schedule
 from .equations.generator import OdeProgram
+from .rows import kept_values, solved_by, unit_log_lik
 from .solving import EXPLICIT, STIFF, Solver, failures, solve
 from .target import Target
 from .unit_values import unit_values
@@ -76,16 +77,26 @@ def solver_error(target: Target, solver: Solver, draws: Draws) -> float:
 
     It is the density that the sampler sees, with the gradient, whose accuracy also sets the solver's steps.
     """
-    assert solver.rtol and solver.atol and solver.max_steps
-    tighter = Solver(
-        solver.method, max(solver.rtol / 1e3, 1e-13), solver.atol / 1e3, max(solver.max_steps, 10**5)
-    )
     coordinates, points = target.centred(draws)
     densities = []
-    for one in (solver, tighter):
+    for one in (solver, _tighter(solver)):
         try:
             with target.open(coordinates, one, FitOptions(progress=False)) as runner:
                 densities.append(runner.log_density(points)[0])
         except StanFailure:  # the solver gave up at one of the draws
             return np.inf
     return float(np.sqrt(np.mean(np.subtract(*densities) ** 2)))
+
+
+def kept_error(target: Target, solver: Solver, draws: Draws) -> float:
+    """The same of the rows that the draws have kept."""
+    tight = solved_by(target, _tighter(solver))(target.eta(draws))
+    ours, better = (unit_log_lik(target, one) for one in (kept_values(target, draws, slice(None)), tight))
+    return float(np.sqrt(np.mean((ours - better).sum(axis=1) ** 2)))
+
+
+def _tighter(solver: Solver) -> Solver:
+    assert solver.rtol and solver.atol and solver.max_steps
+    return Solver(
+        solver.method, max(solver.rtol / 1e3, 1e-13), solver.atol / 1e3, max(solver.max_steps, 10**5)
+    )

@@ -43,6 +43,10 @@ class Bounds:
             return np.asarray(link, dtype=float)
         return self.lower + np.exp(link) if self.kind == _LOWER else self.upper - np.exp(-link)
 
+    def log_slope(self, link: Floats) -> Floats:
+        """Of `natural`, up to a constant."""
+        return link - 2 * np.logaddexp(0, link) if self.kind == _BOTH else [0, 1, -1][self.kind] * link
+
     def describe_link(self, name: str) -> str:
         above = f"{name} - {self.lower:g}" if self.lower else name
         width = self.upper - self.lower

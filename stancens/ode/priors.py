@@ -34,6 +34,10 @@ class BoundedPrior:
     def stan_row(self) -> tuple[float, ...]:
         return self.prior.form(positive=False)
 
+    def log_density(self, x: Floats) -> Floats:
+        """Of x, up to a constant."""
+        return self.prior.log_density(self.bounds.natural(x)) + self.bounds.log_slope(x)
+
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
         """Draws of x."""
         values, outside = np.empty(shape), np.ones(shape, dtype=bool)
@@ -93,6 +97,17 @@ class OdePriors:
         after = {c: len(block) - 2 - j for block in h.blocks for j, c in enumerate(block)}
         self._pair_shapes = np.array([self.lkj + after[c] / 2 for _, c in h.pairs])
 
+    @property
+    def unpooled(self) -> list[BoundedPrior]:
+        return self._priors[len(self._map) :]
+
+    def log_density(self, population: Floats) -> Floats:
+        """Of population vectors (..., parameter), up to a constant."""
+        count = len(self._map)
+        subjects = population[..., :count] @ self._map.T
+        total = -2 * np.log(np.cosh(population[..., count:])) @ self._pair_shapes
+        return total + sum(self._priors[i].log_density(subjects[..., i]) for i in range(count))
+
     def describe(self) -> list[str]:
         return [
             *(f"{bounded.subject} ~ {bounded.prior!r}" for bounded in self._priors),
@@ -125,7 +140,7 @@ class OdePriors:
             [bounded.sample(rng, (size,)) for bounded in self._priors[:count]], (count, size)
         )
         partial = 2 * rng.beta(self._pair_shapes, self._pair_shapes, (size, len(self._pair_shapes))) - 1
-        unpooled = np.reshape([b.sample(rng, (units, size)) for b in self._priors[count:]], (-1, units, size))
+        unpooled = np.reshape([b.sample(rng, (units, size)) for b in self.unpooled], (-1, units, size))
         return np.hstack([np.linalg.solve(self._map, subjects).T, np.arctanh(partial)]), unpooled.T
 
     def stan_data(self) -> dict[str, Any]:

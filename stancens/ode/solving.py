@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, blocks
+from ..arrays import Floats, Integers, blocks
 from ..censoring import Censored
 from ..codegen.rows import encode
 from ..engine.options import FitOptions
@@ -16,12 +16,13 @@ from .data.schedule import Schedule
 from .declarations import finite_number
 from .equations.functions import family_width
 from .equations.generator import OdeProgram
+from .equations.source import Source
 from .equations.system import System
 
 # What "auto" chooses between: the quickest of Stan's explicit methods, and one for stiff systems.
 EXPLICIT, STIFF = "ckrk", "bdf"
 _METHODS = ("auto", "rk45", "ckrk", "bdf", "adams")
-_CELLS_PER_RUN = 500_000
+_FEWEST_CELLS, _CELLS_PER_RUN = 20_000, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,9 @@ def outcome_data(
     return {key: np.stack([part[key][schedule.order] for part in encoded]) for key in encoded[0]}
 
 
-def keep_flags(*kept: str) -> dict[str, list[int]]:
-    """Stan's data that say which generated quantities to write."""
-    return {"keep": [int(name in kept) for name in ("log_lik", "family", "quantity")]}
+def keep_flags(*kept: str, family: int = 1) -> dict[str, list[int]]:
+    """Stan's data that say which generated quantities to write, and how many `family` parameters."""
+    return {"keep": [int("log_lik" in kept), family * ("family" in kept), int("quantity" in kept)]}
 
 
 def solve(
@@ -94,7 +95,8 @@ def solve(
     `quantity` (sample, row, quantity).
     """
     system = program.system
-    data = schedule.stan_data(system) | outcome_data(system, schedule, outcomes) | keep_flags(*kept)
+    data = schedule.stan_data(system) | outcome_data(system, schedule, outcomes)
+    data |= keep_flags(*kept, family=_written(system))
     data |= _values_as_given(*theta.shape[1:]) | {"solver": solver.stan_row(program)}
     sound = np.asarray(np.isfinite(theta).all(axis=(1, 2)))
     values = np.where(sound[:, None, None], theta, 1.0)
@@ -103,11 +105,37 @@ def solve(
         with program.open(data, FitOptions(progress=False)) as runner:
             return runner.generate({"unit_z": values[None, block]}).variables
 
-    parts = map_in_threads(run, blocks(len(theta), width(system, schedule), _CELLS_PER_RUN), cores)
+    size = width(system, schedule)
+    cells = min(_CELLS_PER_RUN, max(_FEWEST_CELLS, -(-len(theta) // cores) * size))
+    parts = map_in_threads(run, blocks(len(theta), size, cells), cores)
     results = {name: np.concatenate([part[name][0] for part in parts]) for name in kept}
+    if "family" in kept:
+        results["family"] = _with_copies(system, results["family"], theta, schedule.unit)
     for array in results.values():
         array[~sound] = np.nan
     return results
+
+
+def plain_parameter(system: System, source: Source) -> int | None:
+    """The position of the estimated parameter that is the whole of an expression, if one is."""
+    name = source.text.strip()
+    return list(system.estimated).index(name) if name in system.estimated else None
+
+
+def _written(system: System) -> int:
+    """Writing takes as long as solving, so Stan leaves out any last family parameters that are plain."""
+    by_outcome = (enumerate(outcome.values(), 1) for outcome in system.outcomes)
+    return max((j for one in by_outcome for j, s in one if plain_parameter(system, s) is None), default=1)
+
+
+def _with_copies(system: System, written: Floats, theta: Floats, unit: Integers) -> Floats:
+    count = written.shape[-1]
+    family = np.pad(written, [(0, 0)] * 3 + [(0, family_width(system) - count)])
+    for o, outcome in enumerate(system.outcomes):
+        for j, source in list(enumerate(outcome.values()))[count:]:
+            family[:, o, :, j] = theta[:, unit, plain_parameter(system, source)]
+    family[failures(written)] = np.nan
+    return family
 
 
 def width(system: System, schedule: Schedule) -> int:

@@ -108,14 +108,12 @@ class Target:
         data = schedule.stan_data(system) | outcome_data(system, schedule, self.outcomes)
         if threads > 1:  # a few tasks for each thread even out their work
             data["units_per_task"] = -(-data["n_units"] // (3 * threads))
-        return {
-            **data,
-            **self.hierarchy.stan_data(),
-            **self.priors.stan_data(),
-            **keep_flags(),
-            **self._pilot_data(coordinates),
-            "solver": solver.stan_row(self.program),
-        }
+        return (
+            data | self.hierarchy_data(coordinates) | keep_flags() | {"solver": solver.stan_row(self.program)}
+        )
+
+    def hierarchy_data(self, coordinates: Coordinates) -> dict[str, Any]:
+        return self.hierarchy.stan_data() | self.priors.stan_data() | self._pilot_data(coordinates)
 
     def _pilot_data(self, coordinates: Coordinates) -> dict[str, Any]:
         """The non-centred form is the whitened one after a pilot that has learnt nothing."""
@@ -147,10 +145,10 @@ class Target:
     ) -> AbstractContextManager[Runner]:
         return self.program.open(self.data(coordinates, solver, options.threads_per_chain or 1), options)
 
-    def solve(self, eta: Floats, solver: Solver, *kept: str) -> dict[str, Floats]:
+    def solve(self, eta: Floats, solver: Solver, *kept: str, cores: int = 1) -> dict[str, Floats]:
         """Generated quantities of the fitted rows at `eta`, of shape (sample, unit, parameter)."""
         theta = self.hierarchy.natural(eta)
-        return solve(self.program, self.hierarchy.study.schedule, theta, solver, kept, self.outcomes)
+        return solve(self.program, self.hierarchy.study.schedule, theta, solver, kept, self.outcomes, cores)
 
     def centred(self, draws: Draws) -> tuple[Coordinates, Floats]:
         """Coordinates in which Stan's parameters are the model's own, and the draws in them."""
@@ -158,6 +156,13 @@ class Target:
         points = np.hstack([part.reshape(draws.size, -1) for part in (population, group_effects, own)])
         count = population.shape[1]
         return Coordinates(np.zeros(count), np.eye(count), "centred"), points
+
+    def eta(self, draws: Draws) -> Floats:
+        """By (sample, unit, parameter)."""
+        population, group_effects, own = self.hierarchy.parts(draws)
+        eta = self.hierarchy.unit_means(population, group_effects)
+        eta[..., self.hierarchy.varying] = own
+        return eta
 
     def split(self, point: Floats) -> dict[str, Floats]:
         """Stan's parameters by name, from its unconstrained vector."""

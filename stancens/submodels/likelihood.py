@@ -1,6 +1,6 @@
 """A submodel's likelihood in Stan: summed by kind of row in the model block, and row by row in `log_lik`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,21 +41,24 @@ def statements(
     response: Response, predictors: Sequence[Predictor], baseline: Baseline | None
 ) -> list[Fragment]:
     """The sums and `log_lik`."""
-    family, truncated = response.family, response.truncated
+    family = response.family
     vectors = {predictor.parameter.name: predictor.stan_name for predictor in predictors}
     if baseline and baseline.by_row:
         vectors["curve"] = "curve"
     linear = family.stan_linear_form if len(predictors) == 1 and not predictors[0].effects else None
-    kinds = [(code, "") for code in KINDS] + [
-        (code, "window_") for code in KINDS if truncated and code != EXACT
-    ]
     opening = Fragment(
         transformed_data="// Rows are sorted by their code once, so that each kind is one vectorised call.",
         model=linear or "\n".join(predictor.stan_vector() for predictor in predictors),
     )
-    sums = (_sum(response, StanRows(code, prefix, vectors, bool(linear))) for code, prefix in kinds)
     curve = [Fragment(model=baseline.stan_vector())] if baseline else []
-    return [opening, *curve, *sums, _log_lik(response, predictors, baseline)]
+    return [opening, *curve, *sums(response, vectors, bool(linear)), _log_lik(response, predictors, baseline)]
+
+
+def sums(response: Response, vectors: Mapping[str, str], linear: bool = False) -> list[Fragment]:
+    """One for each kind of row, and of truncation window. The arguments are those of `StanRows`."""
+    windows = [(code, "window_") for code in KINDS if response.truncated and code != EXACT]
+    kinds = [(code, "") for code in KINDS] + windows
+    return [_sum(response, StanRows(code, prefix, vectors, linear)) for code, prefix in kinds]
 
 
 def data(response: Response) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..arrays import Floats, spans
 from ..codegen.program import Fragment, assemble, with_prefix
-from ..engine.inference import StanRun, infer, refuse_joint_mode
+from ..engine.inference import StanRun, infer, refuse_joint_mode, sample
 from ..engine.nuts import Start
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws, Posterior
@@ -98,7 +98,7 @@ class Program:
             )
             for i, one in enumerate(self.submodels.values())
         ]
-        posterior = infer(_JointFitter(self, fitters), options)
+        posterior = infer(_JointFitter(self, fitters, options), options)
         draws, diagnostics = {}, posterior.diagnostics
         for name, submodel in self.submodels.items():
             own = submodel.finished(Posterior(posterior.draws.part(name), diagnostics))
@@ -111,6 +111,7 @@ class _JointFitter(NamedTuple):
 
     program: Program
     fitters: Sequence[Any]
+    options: FitOptions
 
     def mode(self) -> Posterior:
         return self._joined([fitter.mode() for fitter in self.fitters])
@@ -123,8 +124,8 @@ class _JointFitter(NamedTuple):
         attempts = [fitter.for_pathfinder() for fitter in self.fitters]
         return next((why for why in attempts if isinstance(why, str)), None) or self._run(attempts)
 
-    def for_nuts(self) -> StanRun:
-        return self._run([fitter.for_nuts() for fitter in self.fitters])
+    def nuts(self) -> Posterior:
+        return sample(self._run([fitter.for_nuts() for fitter in self.fitters]), self.options)
 
     def _joined(self, parts: list[Posterior]) -> Posterior:
         worst = min((part.diagnostics for part in parts), key=lambda d: (d.ok, d.importance_ess or 0))

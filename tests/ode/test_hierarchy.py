@@ -188,16 +188,16 @@ def test_approximations_agree_with_nuts(decays, method):
     assert ((fit.summary()["mean"] - exact["mean"]).abs() < 0.15 * exact["sd"]).all()
 
 
-@pytest.mark.parametrize("method", ["map", "laplace"])
-def test_a_joint_mode_is_refused_with_random_effects(decays, method):
-    with pytest.raises(sc.ModelError, match="says nothing of the sd"):
-        decay(decays, parameters={"k": sc.Random(1)}).fit(method)
+def test_laplace_is_refused_with_random_effects(decays):
+    with pytest.raises(sc.ModelError, match="method='map' for a quick first look"):
+        decay(decays, parameters={"k": sc.Random(1)}).fit("laplace")
 
 
 def test_threads_and_starting_values_leave_the_posterior_alone(decays):
     model = decay(decays, positive=True, parameters={"k": sc.Random(1)})
     plain = model.fit(chains=2, **QUIET).summary()
-    threaded = model.fit(chains=1, cores=2, draws=2000, inits={"k": 1.3, "sd(k)": 0.4}, **QUIET).summary()
+    inits = {"k": 1.3, "sd(k)": 0.4}
+    threaded = model.fit(chains=1, cores=2, draws=2000, inits=inits, stand_in=False, **QUIET).summary()
     assert ((threaded["mean"] - plain["mean"]).abs() < 0.2 * plain["sd"]).all()
 
 

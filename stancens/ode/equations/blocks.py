@@ -48,7 +48,7 @@ def rows(system: System) -> Fragment:
         array[n_events] int event_state;  // doses
         array[{len(system.initial)}] int positive;
         array[4] real solver;
-        array[3] int<lower=0, upper=1> keep;  // whether to write log_lik, family and quantity
+        array[3] int<lower=0> keep;  // whether to write log_lik, how many of family, and whether quantity
         """,
         model=f"""
         target += reduce_sum_static(
@@ -57,7 +57,7 @@ def rows(system: System) -> Fragment:
         """,
         generated_quantities=f"""
         array[keep[1] * {outcomes} * n_rows] real log_lik;  // outcomes end to end, in the user's order
-        array[keep[2] * {outcomes}, n_rows, {width}] real family;
+        array[{outcomes}, n_rows, keep[2]] real family;
         array[keep[3] * n_rows, {quantities}] real quantity;
         (log_lik, family, quantity) = row_outputs(
           unit_eta, keep, {{{width}, {quantities}}}, position, {_ROWS}

@@ -76,7 +76,7 @@ class OdeProgram:
     def fragments(self, pairs: bool, unpooled: bool) -> list[Fragment]:
         """With code for correlated effects and for unpooled parameters only if it is asked for."""
         features = self._features | {"pairs": pairs, "unpooled": unpooled}
-        return [_with_features(fragment, features) for fragment in self._marked]
+        return [with_features(fragment, features) for fragment in self._marked]
 
     def check(self) -> None:
         """Raise stanc's objection, if it has one, against the user's own line."""
@@ -121,7 +121,7 @@ class OdeProgram:
         return EngineError(f"Stan rejects the program:\n{objection}")
 
 
-def _with_features(fragment: Fragment, features: Mapping[str, bool]) -> Fragment:
+def with_features(fragment: Fragment, features: Mapping[str, bool]) -> Fragment:
     """Without the lines that are marked for a feature which the model lacks, and without the marks.
 
     A line that ends in `// not` and a feature is for models that lack it.

@@ -1,4 +1,4 @@
-"""The mode, and Laplace's approximation around it, for models with no random effects."""
+"""The mode with its standard errors, and Laplace's approximation for models with no random effects."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,12 +7,12 @@ import numpy as np
 
 from ...arrays import Floats
 from ...engine.approximations import Laplace
-from ...engine.newton import NO_MAXIMUM, standard_errors
+from ...engine.newton import NO_MAXIMUM
 from ...engine.options import FitOptions
 from ...engine.posterior import Draws, Posterior
 from ...engine.process import StanFailure
 from ..target import Target
-from .mode_search import Peak, curvature
+from .mode_search import Peak
 
 _STEP = 1e-2  # posterior sds
 _CLOSE = 0.1
@@ -20,16 +20,30 @@ _CLOSE = 0.1
 
 def mode_estimate(target: Target, peak: Peak, options: FitOptions) -> Posterior:
     """The mode on the unconstrained scale, with standard errors by the delta method."""
-    h, (point, root) = target.hierarchy, _normal(target, peak, options)
+    h, found = target.hierarchy, peak.found
+    if h.random or h.grouped:
+        # Given the population, units are independent, so one move of each effect can serve them all.
+        sizes = len(h.population_names), len(h.grouped), len(h.varying)
+        population, groups, units = np.split(_moves(np.eye(sum(sizes))), np.cumsum(sizes[:2]), axis=1)
+        near = peak.named(population, lambda _: groups[:, None], lambda _: units[:, None]).values[0]
+    else:
+        point, root = _normal(target, peak, options)
+        found = root is not None
+        near = _draws(target, peak, point + _moves(0 * point[None] if root is None else root.T)).values[0]
+    up, down = np.split(near[1:], 2)
+    error = np.linalg.norm(up - down, axis=0) / (2 * _STEP) if found else np.full(len(h.names), np.nan)
+    bounds = h.bounds | {
+        h.unit_name(k, label): h.parameters[k].bounds for k in h.varying for label in h.study.units.labels
+    }
+    positive = [name in bounds and bounds[name].lower >= 0 for name in h.names]
+    posterior = Posterior.at_mode(h.names, near[0], error, positive, None if found else NO_MAXIMUM)
+    auxiliary = {**posterior.draws.auxiliary, **({"nearby": near[None, None, 1:]} if found else {})}
+    return replace(posterior, draws=replace(posterior.draws, auxiliary=auxiliary))
 
-    def to_user(points: Floats) -> Floats:
-        return _draws(target, peak, points).values[0]
 
-    estimate = to_user(point[None])[0]
-    error = np.full_like(estimate, np.nan) if root is None else standard_errors(to_user, point, root, _STEP)
-    bounds = [*h.bounds.values(), *(h.parameters[k].bounds for k in h.unpooled for _ in h.study.units.labels)]
-    positive = [ends.lower >= 0 for ends in bounds]
-    return Posterior.at_mode(h.names, estimate, error, positive, NO_MAXIMUM if root is None else None)
+def _moves(directions: Floats) -> Floats:
+    """None, and then a small step up and down each direction."""
+    return _STEP * np.vstack([0 * directions[0], directions, -directions])
 
 
 def laplace(target: Target, peak: Peak, options: FitOptions) -> Posterior | str:
@@ -48,10 +62,11 @@ def laplace(target: Target, peak: Peak, options: FitOptions) -> Posterior | str:
 def _normal(target: Target, peak: Peak, options: FitOptions) -> tuple[Floats, Floats | None]:
     """The mode, polished, and a root of the covariance there if it is a maximum."""
     with target.open(peak.coordinates, peak.solver, options) as runner:
-        point = target.join(runner.optimize(target.split(peak.point), jacobian=True))[0, 0]
-        gradient = runner.log_density(point[None])[1][0]
-    polished = replace(peak, point=point)
-    values, vectors = np.linalg.eigh(np.nan_to_num(curvature(target, polished, options, target.size, _STEP)))
+        start = target.split(np.zeros(target.size))
+        point = target.join(runner.optimize(start, jacobian=True))[0, 0]
+        gradients = runner.log_density(point + _moves(np.eye(target.size)))[1]
+    gradient, (up, down) = gradients[0], np.split(gradients[1:], 2)
+    values, vectors = np.linalg.eigh(np.nan_to_num(down - up + (down - up).T) / (4 * _STEP))
     if values.min() < 1e-4:
         return point, None
     root = vectors / np.sqrt(values)

@@ -1,30 +1,34 @@
-"""Fitting an ODE model: a search for the mode, a short pilot run, and then the method asked for."""
+"""Fitting an ODE model: a search for the mode, and then the method asked for."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from ...arrays import Floats
-from ...engine.inference import StanRun, infer, refuse_joint_mode
-from ...engine.nuts import Start, step_size_only
+from ...engine.inference import StanRun, infer, sample
+from ...engine.nuts import Start
 from ...engine.options import FitOptions
 from ...engine.posterior import Posterior
 from ...engine.progress import stage
-from ...engine.runner import StanOutput
+from ...engine.toolchain import compile_program
 from ...errors import ModelError
-from ..accuracy import LARGEST_ERROR, quick_solver, solver_error
+from ...parallel import map_in_threads
+from ..accuracy import LARGEST_ERROR, kept_error, quick_solver, solver_error
+from ..equations.generator import OPTIMIZE
 from ..integrator import Integrator
-from ..target import Coordinates
+from ..rows import solved_by
+from ..solving import Solver
+from ..stand_in import program as stand_in_program
+from ..stand_in.layout import Layout
 from ..unit_values import read_values
 from .at_mode import laplace, mode_estimate
-from .linearise import linearise
 from .mode_search import Peak, find_peaks
+from .on_stand_in import StandInSampler
+from .tuning import Tuner
 
-_PILOT_WARMUP, _PILOT_DRAWS = 25, 50
-_POINTS_TO_LINEARISE, _POINTS_TO_CHECK = 60, 20
-_ADAPT_DELTA = 0.85
+_POINTS_TO_CHECK = 20
 _OTHER_MODE = 4.0  # posterior sds away
 _RIVAL, _NEGLIGIBLE = 3.0, 10.0  # log density below the best
 
@@ -33,36 +37,79 @@ class OdeFitter:
     """One fit of one model."""
 
     def __init__(self, integrator: Integrator, form: str, options: FitOptions) -> None:
-        target, choice, self._integrator = integrator.target, integrator.choice, integrator
-        units = len(target.hierarchy.study.units)
-        threads = options.threads_per_chain or max(1, min(options.cores // options.chains, units))
-        self._options = replace(options, threads_per_chain=threads)
-        self._target, self._choice, self._form = target, choice, form
-        self._rng = np.random.default_rng(options.seed)
-        h = target.hierarchy
-        sds = list(h.population_names[h.sds])
-        refuse_joint_mode(sds, options, ", or make the parameters Shared or Individual")
+        self._integrator, self._target, self._choice = integrator, integrator.target, integrator.choice
+        h = self._target.hierarchy
+        threads = options.threads_per_chain or max(
+            1, min(options.cores // options.chains, len(h.study.units))
+        )
+        self._options, self._form = replace(options, threads_per_chain=threads), form
+        self._rng, self._layout = np.random.default_rng(options.seed), Layout(self._target)
+        self._stands_in = options.stand_in and self._layout.suits
+        # The solver under which Stan found gradients, if it did.
+        self._in_stan: Solver | None = None
+        if options.method == "laplace" and (h.random or h.grouped):
+            raise ModelError(
+                "method='laplace' needs a posterior that is nearly normal, which that of random effects and "
+                "their sds is not. Use method='map' for a quick first look, or method='nuts'."
+            )
         for values in options.chain_inits:
             for name in read_values(h, values, h.guess())[1].keys() - set(h.population_names):
                 raise ModelError(f"inits takes the population's parameters, and {name!r} is not one of them.")
 
     def run(self) -> Posterior:
-        """The posterior, with the solver's error measured."""
-        self._target.program.compile(self._options)
-        self._solver = self._peaks[0].solver
+        """The posterior, with its rows solved and the solver's error measured."""
+        options = replace(self._options, threads_per_chain=1)
+        self._target.program.check()
+        compiles: list[Callable[[], object]] = [partial(self._target.program.compile, options)]
+        if self._stands_in and options.method == "nuts":
+            code = stand_in_program.code(self._layout)
+            compiles.append(partial(compile_program, code, optimize=OPTIMIZE, progress=options.progress))
+        map_in_threads(lambda one: one(), compiles, options.cores)
         posterior = infer(self, self._options)
-        with stage("Checking the solver", self._options):
-            posterior = self._checked(posterior)
-        with stage("Solving under each draw", self._options):
-            return replace(posterior, draws=self._integrator.with_rows(posterior.draws, self._options))
+        if self._in_stan or options.method == "map":
+            posterior = replace(posterior, draws=self._integrator.with_rows(posterior.draws, options))
+        with stage("Checking the solver", options):
+            return self._checked(posterior)
 
     def mode(self) -> Posterior:
+        peak = self._peaks[0]
         with stage("Finding standard errors", self._options):
-            return mode_estimate(self._target, self._peaks[0], self._options)
+            return mode_estimate(self._target, peak, replace(self._options, threads_per_chain=1))
 
     def laplace(self) -> Posterior | str:
+        peak = self._peaks[0]
+        self._in_stan = peak.solver
         with stage("Drawing from the approximation", self._options):
-            return laplace(self._target, self._peaks[0], self._options)
+            return laplace(self._target, peak, self._options)
+
+    def for_pathfinder(self) -> StanRun:
+        peak = self._peaks[0]
+        self._in_stan = quick_solver(self._target, self._choice, peak.mode)
+        start = Start(self._tuner.dispersed(self._options.chains), np.ones(self._target.size))
+        return self._target.stan_run(peak.coordinates, self._in_stan, start, self._options)
+
+    def nuts(self) -> Posterior:
+        if not self._stands_in:
+            return self._nuts_on_solver()
+        self._in_stan = None
+        if isinstance(
+            attempt := StandInSampler(self._layout, self._integrator, self._tuner).run(), Posterior
+        ):
+            return attempt
+        note = f"Polynomials could not stand in for the solver ({attempt}), so NUTS called it at every step."
+        if self._options.progress:
+            print(note, file=sys.stderr, flush=True)
+        posterior = self._nuts_on_solver()
+        return posterior.with_diagnostics(notes=(note, *posterior.diagnostics.notes))
+
+    def _nuts_on_solver(self) -> Posterior:
+        target, peak = self._target, self._peaks[0]
+        rough = quick_solver(target, self._choice, peak.mode)
+        pilot = self._tuner.pilot(lambda coordinates, options: target.open(coordinates, rough, options))
+        with stage("Tuning from the pilot", self._options):
+            self._in_stan = quick_solver(target, self._choice, target.draws(pilot).thinned(_POINTS_TO_CHECK))
+            coordinates, start = self._tuner.start(pilot, solved_by(target, peak.solver, self._options.cores))
+        return sample(target.stan_run(coordinates, self._in_stan, start, self._options), self._options)
 
     @cached_property
     def _peaks(self) -> list[Peak]:
@@ -71,87 +118,9 @@ class OdeFitter:
         with stage("Searching for the mode", self._options, counted="rounds") as line:
             return find_peaks(self._target, self._choice, start, self._options, self._rng, line.update)
 
-    def for_nuts(self) -> StanRun:
-        target = self._target
-        pilot = self._pilot()
-        with stage("Tuning from the pilot", self._options):
-            self._solver = quick_solver(target, self._choice, target.draws(pilot).thinned(_POINTS_TO_CHECK))
-            tune = self._settle if self._form == "whitened" else self._by_hand
-            coordinates, points, variances = tune(pilot)
-        inits = [
-            self._init(coordinates, *pair) for pair in zip(points, self._options.chain_inits, strict=True)
-        ]
-        doubt = None if self._form == "whitened" else f"the {self._form} form was asked for"
-        start = Start(inits, variances, doubt, short_warmup=50, full_warmup=400, adapt_delta=_ADAPT_DELTA)
-        return target.stan_run(coordinates, self._solver, start, self._options)
-
-    def _pilot(self) -> StanOutput:
-        """A few draws by NUTS, from chains that start wider than the posterior."""
-        target, peak = self._target, self._peaks[0]
-        self._solver = quick_solver(target, self._choice, target.draws(peak.output))
-        chains = max(2, self._options.chains)
-        options = replace(self._options, chains=chains, draws=4 * _PILOT_DRAWS // chains + 1, inits=None)
-        with target.open(peak.coordinates, self._solver, options) as runner:
-            return runner.sample(
-                "Pilot",
-                _PILOT_WARMUP,
-                stream=100,
-                inits=self._dispersed(chains),
-                step_size=0.1,
-                max_treedepth=6,
-                **step_size_only(_PILOT_WARMUP),
-            )
-
-    def _settle(self, pilot: StanOutput) -> tuple[Coordinates, Floats, Floats]:
-        """Coordinates whitened over the pilot's draws, a point for each chain, and the metric."""
-        target, peak = self._target, self._peaks[0]
-        eta = np.concatenate(pilot.variables["unit_eta"])
-        some = np.linspace(0, len(eta) - 1, _POINTS_TO_LINEARISE).astype(int)
-        H, h = linearise(target, eta[some], peak.solver)
-        points, count = target.join(pilot), len(peak.coordinates.centre)
-        variances = np.ones(target.size)
-        variances[:count] = np.maximum(points[..., :count].var(axis=(0, 1)), 0.5)
-        return replace(peak.coordinates, H=H, h=h), points[: self._options.chains, -1], variances
-
-    def _by_hand(self, pilot: StanOutput) -> tuple[Coordinates, Floats, Floats]:
-        """The same for the centred or non-centred form."""
-        h, (population, group_effects, eta) = self._target.hierarchy, self._target.read(pilot)
-        group_z, unit_z = group_effects, eta
-        if self._form == "non-centred":
-            unit_z = eta - h.unit_means(population, group_effects)
-            unit_z[..., h.varying] @= np.linalg.cholesky(h.unit_precision(population))
-            group_z = group_z / h.effect_scales(population)[1][..., None, :]
-        parts = [self._target.join(pilot)[..., : population.shape[-1]], group_z, unit_z[..., h.varying]]
-        points = np.concatenate([part.reshape(*eta.shape[:2], -1) for part in parts], axis=-1)
-        coordinates = Coordinates(
-            self._peaks[0].coordinates.centre, self._peaks[0].coordinates.factor, self._form
-        )
-        return coordinates, points[: self._options.chains, -1], points.var(axis=(0, 1)) + 1e-12
-
-    def for_pathfinder(self) -> StanRun:
-        peak = self._peaks[0]
-        self._solver = quick_solver(self._target, self._choice, self._target.draws(peak.output))
-        start = Start(self._dispersed(self._options.chains), np.ones(self._target.size))
-        return self._target.stan_run(peak.coordinates, self._solver, start, self._options)
-
-    def _dispersed(self, count: int) -> list[dict[str, Floats]]:
-        """Starts with the population's parameters twice as spread as in the posterior."""
-        target, peak = self._target, self._peaks[0]
-        moves: Floats = self._rng.standard_normal((count, target.size))
-        size = len(peak.coordinates.centre)
-        moves[:, size:] *= 0.5
-        # A skewed posterior has a steep side, so no start is more than half a step from the mode.
-        steps = np.linalg.solve(target.around(peak.coordinates.centre).factor, peak.coordinates.factor)
-        moves[:, :size] *= 2 / np.maximum(1, 4 * np.abs(moves[:, :size] @ steps.T))
-        return [target.split(peak.point + move) for move in moves]
-
-    def _init(self, coordinates: Coordinates, point: Floats, given: Mapping[str, float]) -> dict[str, Floats]:
-        values = self._target.split(point)
-        if given:
-            drawn = coordinates.centre + coordinates.factor @ values["population_z"]
-            population = read_values(self._target.hierarchy, given, drawn)[0]
-            values["population_z"] = np.linalg.solve(coordinates.factor, population - coordinates.centre)
-        return values
+    @cached_property
+    def _tuner(self) -> Tuner:
+        return Tuner(self._target, self._peaks[0], self._form, self._options, self._rng)
 
     def _checked(self, posterior: Posterior) -> Posterior:
         """The posterior, with what the search and the solver's check have to say."""
@@ -173,9 +142,10 @@ class OdeFitter:
                 )
                 break
         if self._target.program.system.initial:
-            error = solver_error(self._target, self._solver, posterior.draws.thinned(_POINTS_TO_CHECK))
+            measure, solver = (solver_error, self._in_stan) if self._in_stan else (kept_error, best.solver)
+            error = measure(self._target, solver, posterior.draws.thinned(_POINTS_TO_CHECK))
             finding = f"tighter tolerances move the log-likelihood by {error:.2g}"
-            notes.append(f"Solver: {self._solver}; {finding}.")
+            notes.append(f"Solver: {solver}; {finding}.")
             if not error < LARGEST_ERROR:
                 problems.append(f"The solver is not accurate enough: {finding}. Lower rtol and atol.")
         return posterior.with_diagnostics(problems=tuple(problems), notes=tuple(notes), solver_error=error)

@@ -1,26 +1,34 @@
-"""The search for the posterior's mode, with each unit's effects integrated out approximately."""
+"""The search for the population's mode, with the effects integrated out (Lindstrom and Bates 1990).
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+Each round solves the equations around the units' values, and finds the mode under the quadratics that this
+gives. A unit whose quadratic promised too much stays where it was and is damped, as in Levenberg's method.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...arrays import Floats
 from ...censoring import EXACT, MISSING, describe_rows
 from ...engine.options import FitOptions
-from ...engine.runner import StanOutput
+from ...engine.posterior import Draws
 from ...errors import DataError, EngineError, ModelError
 from ...parallel import map_in_threads
 from ..accuracy import search_solver
 from ..equations.functions import SMALLEST_SIGMA
+from ..rows import solved_by
 from ..solving import Solver, advice_on_failure, failures, family_values
 from ..target import Coordinates, Target
-from .linearise import linearise
+from .linearise import Quadratics, Tangent, tangents
+from .marginal import Marginal, Standard, towards_mode
 
 _SPREAD = 0.7  # of the other starts around the guesses: a factor of 2
 _SAME_HEIGHT, _FURTHER_PAIRS = 2.0, 3
-_MOST_ROUNDS, _ITERATIONS, _SETTLED = 6, 100, 0.3
-_STEP = 1e-3
+_MOST_ROUNDS = 80
+_NEAR_MODE, _AT_MODE = 2e-3, 1e-5  # a round's gain in log density, for each unit
+_SAME_PLACE = 0.1  # for the average unit, as a share of each parameter's scale
+_CURVATURE_STEP, _ROUNDS_FOR_EFFECTS = 0.01, 3
 _AT_FLOOR = -250  # below this, mu is the logarithm of 0
 
 
@@ -29,25 +37,30 @@ class Peak:
     """Where a search ended.
 
     Attributes:
-        coordinates: Centred on it, and scaled by its curvature.
-        point: Stan's unconstrained parameters there.
-        output: All of Stan's variables there.
+        coordinates: Centred on it, scaled by its curvature, and whitened by its quadratics.
+        height: Laplace's approximation to the population's log density.
+        found: Whether the search settled, at a clear maximum.
     """
 
+    tangent: Tangent
+    quadratics: Quadratics
     coordinates: Coordinates
-    point: Floats
-    output: StanOutput
     solver: Solver
+    height: float
+    found: bool
+
+    def draws(self, moves: Floats, *standard: Standard) -> tuple[Floats, Floats, Floats]:
+        """The population vectors at `moves` in its coordinates, with the result of `Marginal.effects`."""
+        population = self.coordinates.centre + moves @ self.coordinates.factor.T
+        return population, *Marginal(self.tangent.target, self.quadratics, population).effects(*standard)
+
+    def named(self, moves: Floats, *standard: Standard) -> Draws:
+        """The same by name, as one chain."""
+        return self.tangent.target.hierarchy.draws(*(part[None] for part in self.draws(moves, *standard)))
 
     @property
-    def eta(self) -> Floats:
-        """The units' values, as one sample."""
-        return self.output.variables["unit_eta"][0]
-
-    @property
-    def height(self) -> float:
-        """The log density. In whitened coordinates it is Laplace's approximation to the population's."""
-        return float(self.output.stats["lp"][0, 0])
+    def mode(self) -> Draws:
+        return self.named(0 * self.coordinates.centre[None])
 
 
 def find_peaks(
@@ -65,42 +78,30 @@ def find_peaks(
     _check_start(target, eta, solver)
     owners = sorted(set(h.owner))
     steps = _SPREAD * h.scales[owners, None] * np.eye(len(start))[[h.owner.index(k) for k in owners]]
-    errors = []
+    tolerance = _AT_MODE if options.method == "map" else _NEAR_MODE
 
-    def climb(population: Floats) -> list[Peak]:
-        try:
-            return [_climb(target, population, solver, choice, options, on_round)]
-        except EngineError as error:
-            errors.append(error)
-            return []
+    def search(starts: list[Floats], known: list[Peak]) -> list[Peak]:
+        def climb(population: Floats) -> Peak | None:
+            return _climb(target, population, solver, choice, known, tolerance, on_round)
 
-    def search(starts: list[Floats]) -> list[Peak]:
-        return [peak for found in map_in_threads(climb, starts, options.cores) for peak in found]
+        found = map_in_threads(climb, starts, options.cores)
+        return sorted([*known, *filter(None, found)], key=lambda peak: -peak.height)
 
     # Signs from the bits of each parameter's number: any two move apart in some start, so may swap roles.
     bits = np.arange(max(1, (len(owners) - 1).bit_length()) if owners else 0)[:, None]
     moves = (1 - 2 * (np.arange(len(owners)) >> bits & 1)) @ steps
-    peaks = search([start, *(start + moves), *(start - moves)])
-    if owners and (errors or np.ptp([peak.height for peak in peaks]) > _SAME_HEIGHT):
+    peaks = search([*(start + moves), *(start - moves)], search([start], []))
+    if owners and (not peaks or peaks[0].height - peaks[-1].height > _SAME_HEIGHT):
         # There are traps. Starting afresh from the best population also frees any unit that is in one.
-        again = [max(peaks, key=lambda peak: peak.height).coordinates.centre] if peaks else []
         moves = 2 * rng.standard_normal((_FURTHER_PAIRS, len(owners))) @ steps
-        peaks += search([*again, *(start + moves), *(start - moves)])
+        again = [peak.coordinates.centre for peak in peaks[:1]]
+        peaks = search([*again, *(start + moves), *(start - moves)], peaks)
     if not peaks:
         raise EngineError(
             "The search for the posterior's mode failed. Look at model.plot_init_check(), and check that no "
-            f"expression has an infinite slope, as sqrt has at 0. {errors[0]}"
+            "expression has an infinite slope, as sqrt has at 0."
         )
-    return sorted(peaks, key=lambda peak: -peak.height)
-
-
-def curvature(target: Target, peak: Peak, options: FitOptions, count: int, step: float = _STEP) -> Floats:
-    """Minus the Hessian of the log density in the first `count` of Stan's parameters."""
-    moves = step * np.eye(count, target.size)
-    with target.open(peak.coordinates, peak.solver, options) as runner:
-        gradient = runner.log_density(peak.point + np.vstack([-moves, moves]))[1][:, :count]
-    hessian = (gradient[:count] - gradient[count:]) / (2 * step)
-    return (hessian + hessian.T) / 2
+    return peaks
 
 
 def _climb(
@@ -108,48 +109,79 @@ def _climb(
     population: Floats,
     solver: Solver,
     choice: Solver,
-    options: FitOptions,
+    known: Sequence[Peak],
+    tolerance: float,
     on_round: Callable[[], object],
-) -> Peak:
-    """Optimise, whiten the effects where that ended, and repeat."""
-    peak = _optimise(target, target.around(population), solver, options)
-    solver = search_solver(target, choice, peak.eta)
+) -> Peak | None:
+    """None if the search cannot begin, or is on its way to a `known` peak."""
+    h = target.hierarchy
+
+    def tangent_at(eta: Floats) -> Tangent:
+        return tangents(target, eta[None], solved_by(target, solver))[0]
+
+    current = tangent_at(h.means(population, h.study.cohort.X)).quadratics(population)
+    if not current.usable.all():
+        return None
+    # So much damping keeps the first step within one scale.
+    damping, settled = np.linalg.norm(current.slope * h.scales, axis=1), False
     for _ in range(_MOST_ROUNDS):
         on_round()
-        H, h = linearise(target, peak.eta, solver)
-        coordinates = replace(peak.coordinates, form="whitened", H=H, h=h)
-        try:
-            previous, peak = peak, _optimise(target, coordinates, solver, options)
-        except EngineError:
-            if peak.coordinates.form != "whitened":
-                raise
+        damped = current._replace(H=current.H + damping[:, None, None] * np.diag(h.scales**-2))
+        population = towards_mode(target, damped, population)
+        eta = Marginal(target, damped, population[None]).effects()[1][0]
+        if any(
+            (np.abs(eta - peak.quadratics.eta).mean(axis=0) < _SAME_PLACE * h.scales).all() for peak in known
+        ):
+            return None
+        new = tangent_at(eta).quadratics(population)
+        if not new.usable.any():  # the equations may have become stiff
+            solver = search_solver(target, choice, current.eta[None])
+        gain, shortfall = _progress(target, current, damped, new, population)
+        shortfall /= gain + tolerance
+        current = current.updated(shortfall < 0.9, new)
+        damping *= np.select([shortfall < 0.1, shortfall < 0.4, shortfall < 0.7], [0.1, 0.3, 1], 4)
+        damping[shortfall >= 0.7] += 1
+        if settled := bool(gain.mean() < tolerance):
             break
-        if previous.coordinates.form == "whitened" and abs(peak.height - previous.height) < _SETTLED:
-            break
-    return _rescaled(target, peak, options)
+    solver = search_solver(target, choice, eta[None])
+    return _peak(tangent_at(eta), population, solver, settled)
 
 
-def _optimise(target: Target, coordinates: Coordinates, solver: Solver, options: FitOptions) -> Peak:
-    with target.open(coordinates, solver, options) as runner:
-        # A short first step: far from the mode the gradient is huge, and the equations may be stiff there.
-        settings = {"iter": _ITERATIONS, "init_alpha": 1e-6, "history_size": 30, "tol_obj": 1e-4}
-        output = runner.optimize(
-            target.split(np.zeros(target.size)), jacobian=True, algorithm="lbfgs", **settings
-        )
-    population = target.read(output)[0][0, 0]
-    point = target.join(output)[0, 0]
-    point[: len(population)] = 0
-    return Peak(replace(coordinates, centre=population), point, output, solver)
+def _progress(
+    target: Target, current: Quadratics, damped: Quadratics, new: Quadratics, population: Floats
+) -> tuple[Floats, Floats]:
+    """What each unit's step should have gained, with its prior; and how far short of that it fell."""
+    h, step = target.hierarchy, new.eta - current.eta
+
+    def half_square(steps: Floats, matrices: Floats) -> Floats:
+        return (steps[:, None] @ matrices @ steps[..., None])[:, 0, 0] / 2
+
+    gain = half_square(step, damped.H) + half_square(step[:, h.varying], h.unit_precision(population))
+    promised = current.value + (current.slope * step).sum(axis=1) - half_square(step, damped.H)
+    return gain, np.where(new.usable, promised - new.value, np.inf)
 
 
-def _rescaled(target: Target, peak: Peak, options: FitOptions) -> Peak:
-    """The peak in coordinates in which the population's parameters are uncorrelated, with sd 1."""
-    if not (count := len(peak.coordinates.centre)):
-        return peak
-    values, vectors = np.linalg.eigh(np.nan_to_num(curvature(target, peak, options, count)))
+def _peak(tangent: Tangent, population: Floats, solver: Solver, settled: bool) -> Peak | None:
+    target, quadratics = tangent.target, tangent.quadratics(population)
+    if not quadratics.usable.all():
+        return None
+    factor = target.around(population).factor
+
+    def gradient(move: Floats) -> Floats:
+        """With the units at their new modes, since a residual sd changes their quadratics."""
+        moved, near = population + factor @ move, quadratics
+        for _ in range(_ROUNDS_FOR_EFFECTS):
+            near = tangent.moved(Marginal(target, near, moved[None]).effects()[1][0]).quadratics(moved)
+        return Marginal(target, near, moved[None]).gradient()[0] @ factor
+
+    moves = _CURVATURE_STEP * np.eye(len(population))
+    changes = np.reshape([gradient(-move) - gradient(move) for move in moves], moves.shape)
+    values, vectors = np.linalg.eigh(np.nan_to_num(changes + changes.T) / (4 * _CURVATURE_STEP))
     # The symmetric root keeps each coordinate closest to one parameter. No sd is over two steps.
     root = vectors / np.sqrt(np.maximum(np.abs(values), 0.25)) @ vectors.T
-    return replace(peak, coordinates=replace(peak.coordinates, factor=peak.coordinates.factor @ root))
+    coordinates = Coordinates(population, factor @ root, "whitened", quadratics.H, quadratics.h)
+    height = float(Marginal(target, quadratics, population[None]).log_density[0])
+    return Peak(tangent, quadratics, coordinates, solver, height, settled and bool((values > 0.25).all()))
 
 
 def _check_start(target: Target, eta: Floats, solver: Solver) -> None:
