@@ -110,7 +110,7 @@ array[,] real from_steady_state(
   regimen = endless ? {{0, rate, 1}} : open_doses(dose[1] - from, dose[2], dose[3], record[5]);
   array[size(initial)] real x = steady_state(
     initial, regimen, s, {record[5] == 0 ? 1 : record[5]}, theta,
-    constants_at(record[1], constants),  // varying
+    constants_at(record[1] + time_slack(record[1], t0), constants),  // varying
     constants,  // not varying
     positive, solver
   );

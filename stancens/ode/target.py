@@ -17,7 +17,8 @@ from ..engine.runner import Runner, StanOutput
 from ..errors import ModelError, suggest
 from ..priors import PriorChoice
 from ..results.model import Response
-from .data.study import AFTER_DOSE, Study
+from .data.clock import AFTER_DOSE
+from .data.study import Study
 from .equations.generator import OPTIMIZE, OdeProgram
 from .hierarchy import Correlated, Hierarchy
 from .priors import OdePriors

@@ -246,6 +246,15 @@ def test_a_varying_quantity_in_new_rows_and_other_units():
         fit.predict(new.drop(columns="id"), groups="population").median()
 
 
+def test_a_varying_quantity_may_step_at_a_dose():
+    data = rows([12, 12, 24, 24, 30], wt=[70, 70, 70, 140, None], marker=0, after_dose=[0, 1, 0, 1, 0])
+    fit = at(linear(data, pd.concat([STEADY.assign(repeats=1), STEADY.assign(time=24)]), F=1))
+    slow, fast = 100 / np.expm1(1.2), 100 / -np.expm1(-2.4)
+    expected = np.array([slow, slow + 100, slow, fast, fast * np.exp(-1.2)]) / [70, 70, 70, 140, 140]
+    assert fit.predict(data).median()["estimate"].to_numpy() == pytest.approx(expected)
+    assert fit.predict(data[3:]).median()["estimate"].to_numpy() == pytest.approx(expected[3:])
+
+
 def test_an_offset_is_a_known_coefficient():
     data = rows([1], units=range(3), kg=[35, 70, 105], age=[1, 5, 2])
     parameters = {"k": sc.Shared(1, formula="offset(0.75 * log(kg / 70)) + age - offset(age / 10)")}

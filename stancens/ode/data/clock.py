@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Floats
-from ...censoring import column, numbers, refuse_rows
+from ...arrays import Floats, Mask
+from ...censoring import column, flags, numbers, refuse_rows
 from ...errors import DataError
 from ..declarations import Expression, finite_number
+
+AFTER_DOSE = "after_dose"
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,13 @@ class Clock:
         remedy = "Set t0 to the time at which the initial values hold; it may be negative."
         refuse_rows(values.index, times < self.t0, f"{problem} before t0 = {self.t0:g}", remedy)
         return times
+
+
+def after_dose(frame: pd.DataFrame) -> Mask:
+    """Whether each row comes after the doses at its time. One that does not say comes before."""
+    if AFTER_DOSE not in frame:
+        return np.zeros(len(frame), dtype=bool)
+    return flags(frame[AFTER_DOSE], AFTER_DOSE, "after the dose") == 1
 
 
 def _are_durations(values: Any) -> bool:

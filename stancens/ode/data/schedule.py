@@ -113,8 +113,7 @@ class Schedule:
 
     @cached_property
     def _solved_times(self) -> Floats:
-        dosed = np.array([len(table) > 0 for table in self.doses])
-        return np.where(self.after_dose & dosed[self.unit], self._just_after(self.time), self.time)
+        return np.where(self.after_dose, self._just_after(self.time), self.time)
 
     def _just_after(self, times: Floats) -> Floats:
         """By one and a half of Stan's `time_slack`: too late to precede a dose, too soon to be solved for."""

@@ -8,20 +8,18 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Integers
-from ...censoring import column, flags, label_text
+from ...censoring import column, label_text
 from ...errors import DataError, ModelError, suggest
 from ...formulas import Design, split_offsets
 from ..declarations import Expression, finite_number
 from ..equations.events import TIME
 from ..equations.system import System
-from .clock import Clock
+from .clock import Clock, after_dose
 from .dose_table import read_doses
 from .doses import Doses
 from .schedule import Schedule
 from .units import Units, describe_units
 from .varying import Course, pack, read_courses
-
-AFTER_DOSE = "after_dose"
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,9 +184,8 @@ class Study:
     def rows_in(self, frame: pd.DataFrame, cohort: Cohort, unit: Integers, doses: Any = None) -> Schedule:
         """The same for the rows of a table, which may say that some come after the doses at their times."""
         schedule = self.rows(cohort, unit, self.times(frame), doses)
-        if AFTER_DOSE not in frame:
-            return schedule
-        return replace(schedule, after_dose=flags(frame[AFTER_DOSE], AFTER_DOSE, "after the dose") == 1)
+        stepping = np.array([bool(len(table) or self._system.varying) for table in schedule.doses])
+        return replace(schedule, after_dose=after_dose(frame) & stepping[unit])
 
     def _keep_courses(self, frame: pd.DataFrame) -> None:
         """Those of the units in the study's own rows. With no Varying, there are none."""

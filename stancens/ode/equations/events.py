@@ -22,7 +22,7 @@ def needed_features(system: System, doses: Sequence[Floats]) -> frozenset[str]:
     steady = table[:, STEADY_STATE].any()
     periods = steady or table[:, RESET].any() or system.start is not None
     rates = system.rate or system.duration or table[np.isin(table[:, STATE], scaled), RATE].any()
-    stops = system.switches or system.known_switches or system.varying_in_equations
+    stops = system.switches or system.known_switches or system.varying
     events = len(table) or periods or rates or stops or system.lag or system.bioavailability
     needs = {"doses": events, "rates": rates, "periods": periods, "steady": steady}
     return frozenset(name for name, needed in needs.items() if needed)
