@@ -35,6 +35,7 @@ nav:
       - neural-networks.md
       - quantile-regression.md
       - ode-models.md
+      - ode-dosing.md
   - Fits:
       - fitting.md
       - predictions.md

@@ -46,7 +46,7 @@ def plot_units(
         )
     fitted = study.schedule
     rows = [fitted.rows_by_unit[u] for u in at]
-    times = _grid(fitted, at, fitted.dose_counts(system))
+    times = _grid(fitted, at, fitted.dose_counts(system), system.start is not None)
     theta = unit_values(hierarchy, draws.thinned(_SAMPLES), study.cohort.take(at))
     solution = Solution.solve(integrator, fitted.on_grid(at, times), theta, of_prior)
     bands = solution.bands(prob or 0.5).reshape(5, *times.shape, -1)
@@ -67,11 +67,12 @@ def plot_units(
     return plot_panels(panels, responses, str(study.time), log, prob, prob is not None and not of_prior)
 
 
-def _grid(fitted: Schedule, units: list[int], counts: list[Floats]) -> Floats:
+def _grid(fitted: Schedule, units: list[int], counts: list[Floats], own_starts: bool) -> Floats:
     """Times for each unit: evenly spaced, and either side of each dose, so that its jump is drawn."""
     grids = []
     for u in units:
         last, doses = fitted.ends[u], single_doses(fitted.doses[u], counts[u])[:_TIMES, 0]
-        near = np.concatenate([doses, doses + 1e-6 * (last - fitted.t0)])
-        grids.append(np.union1d(np.linspace(fitted.t0, last, _TIMES), near[near < last]))
+        first = doses.min(initial=fitted.time[fitted.rows_by_unit[u][0]]) if own_starts else fitted.t0
+        near = np.concatenate([doses, doses + 1e-6 * (last - first)])
+        grids.append(np.union1d(np.linspace(first, last, _TIMES), near[near < last]))
     return np.stack([np.pad(grid, (0, max(map(len, grids)) - len(grid)), "edge") for grid in grids])
