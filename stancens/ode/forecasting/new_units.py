@@ -7,7 +7,8 @@ import pandas as pd
 
 from ...censoring import as_frame, column, spelt_as
 from ...errors import DataError, ModelError
-from ..data.study import AFTER_DOSE, Study
+from ..data.clock import AFTER_DOSE
+from ..data.study import Study
 from ..data.units import Units, describe_units
 from ..hierarchy import Hierarchy
 from ..nonmem.mistakes import warn_of_unread_flags
