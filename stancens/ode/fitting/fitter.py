@@ -141,7 +141,7 @@ class OdeFitter:
                     "the draws may miss. Rule one of them out with bounds or priors."
                 )
                 break
-        if self._target.program.system.initial:
+        if self._target.program.system.initial and not self._target.program.exact:
             measure, solver = (solver_error, self._in_stan) if self._in_stan else (kept_error, best.solver)
             error = measure(self._target, solver, posterior.draws.thinned(_POINTS_TO_CHECK))
             finding = f"tighter tolerances move the log-likelihood by {error:.2g}"

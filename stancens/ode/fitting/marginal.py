@@ -86,7 +86,8 @@ class Marginal:
         moves = _STEP * np.diag(priors.steps)[:, None]
         up, down = log_prior(self._population + np.stack([moves, -moves]))
         gradient = (up - down).T / (2 * _STEP * priors.steps)
-        gradient[:, : len(h.owner)] += (self._slope[..., h.owner] * h.study.cohort.X).sum(axis=1)
+        X = h.study.cohort.X[:, : len(h.owner)]
+        gradient[:, : len(h.owner)] += (self._slope[..., h.owner] * X).sum(axis=1)
         return gradient
 
     def _unit_modes(self, by_group: Floats) -> Floats:
