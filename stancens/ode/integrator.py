@@ -94,9 +94,10 @@ class Integrator:
             return bool(failures(solve(program, shortened, theta, solver, ("family",))["family"])[0])
 
         first = times[bisect_left(times[:-1], True, key=fails)]
+        named = "" if program.exact else f" ({solver})"
         return ModelError(
             f"The equations cannot be solved as far as t = {first:g}, under some or all of the parameter "
-            f"values ({solver}). Ask for earlier times. {advice_on_failure(program)}"
+            f"values{named}. Ask for earlier times. {advice_on_failure(program)}"
         )
 
     def with_rows(self, draws: Draws, options: FitOptions) -> Draws:

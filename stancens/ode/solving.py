@@ -156,7 +156,8 @@ def advice_on_failure(program: OdeProgram) -> str:
         "doses that lead to no steady state": "steady" in program.needs,
     }
     listed = ", ".join(cause for cause, possible in causes.items() if possible)
-    return f"Check for {listed} or a state that grows without limit, or raise max_steps."
+    steps = "" if program.exact else ", or raise max_steps"
+    return f"Check for {listed} or a state that grows without limit{steps}."
 
 
 def family_values(system: System, family: Floats, outcome: int) -> dict[str, Floats]:

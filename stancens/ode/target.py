@@ -65,11 +65,10 @@ class Target:
         lkj: float,
     ) -> "Target":
         read = [Response.read(frame, one.family, one.left_side) for one in program.system.observations]
-        others = [study.unit, study.group, AFTER_DOSE, *(name for one in read for name in one.columns)]
-        responses = (
-            one.predicted_by([study.time, *study.unit_level_columns, *study.varying_columns], *others)
-            for one in read
-        )
+        # A Varying acts through its whole course, so it has no effect row by row, as a predictor has.
+        others = [study.unit, study.group, AFTER_DOSE, *study.varying_columns]
+        others += [name for one in read for name in one.columns]
+        responses = (one.predicted_by([study.time, *study.unit_level_columns], *others) for one in read)
         hierarchy = Hierarchy(program.system, study, correlated)
         return cls(program, hierarchy, OdePriors(hierarchy, priors, lkj), tuple(responses))
 

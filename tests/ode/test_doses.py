@@ -82,6 +82,8 @@ def test_a_row_may_come_after_the_dose_at_its_time():
     assert predicted == pytest.approx(expected[::-1], abs=1e-4)
     with pytest.raises(sc.DataError, match="'after_dose' must be 0, 1"):
         dosed(BOLUS, DATA.assign(after_dose="yes"))
+    with pytest.raises(sc.DataError, match="Call it 'after_dose'"):
+        dosed(BOLUS, DATA.assign(AFTER_DOSE=True))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -244,6 +244,8 @@ def test_a_varying_quantity_in_new_rows_and_other_units():
     assert curve(fit, "level", [1, 5], units=new) == pytest.approx([0.25, 1])
     with pytest.raises(sc.DataError, match="Add the column 'id'"):
         fit.predict(new.drop(columns="id"), groups="population").median()
+    with pytest.raises(sc.DataError, match="'wt' is not a predictor"):
+        fit.plot_effect("wt")
 
 
 def test_a_varying_quantity_may_step_at_a_dose():

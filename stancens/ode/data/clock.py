@@ -51,12 +51,14 @@ class Clock:
         refuse_rows(values.index, times < self.t0, f"{problem} before t0 = {self.t0:g}", remedy)
         return times
 
-
-def after_dose(frame: pd.DataFrame) -> Mask:
-    """Whether each row comes after the doses at its time. One that does not say comes before."""
-    if AFTER_DOSE not in frame:
+    def after_dose(self, frame: pd.DataFrame) -> Mask:
+        """Whether each row comes after the doses at its time. One that does not say comes before."""
+        if AFTER_DOSE in frame and self.column != AFTER_DOSE:
+            return flags(frame[AFTER_DOSE], AFTER_DOSE, "after the dose") == 1
+        for name in frame.columns.drop(self.column, errors="ignore"):
+            if name.strip().lower() == AFTER_DOSE:
+                raise DataError(f"The column {name!r} would not be read. Call it {AFTER_DOSE!r}, or drop it.")
         return np.zeros(len(frame), dtype=bool)
-    return flags(frame[AFTER_DOSE], AFTER_DOSE, "after the dose") == 1
 
 
 def _are_durations(values: Any) -> bool:

@@ -1,7 +1,7 @@
 """All that the solver needs besides parameter values: units, their times, constants and doses."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +36,7 @@ class Schedule:
     constants: Floats
     doses: Sequence[Floats]
     after_dose: Mask | bool = False
+    _events: dict[System, list[Floats]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def order(self) -> Integers:
@@ -82,14 +83,16 @@ class Schedule:
 
     def events(self, system: System) -> list[Floats]:
         """Each unit's doses one by one, and among them the other known times at which the solver stops."""
-        events, late = [], self._solved_times > self.time
+        if system not in self._events:  # a fit solves the same rows many times
+            self._events[system] = list(self._each_units_events(system))
+        return self._events[system]
+
+    def _each_units_events(self, system: System) -> Iterator[Floats]:
+        late = self._solved_times > self.time
         for u, (rows, counts) in enumerate(zip(self.rows_by_unit, self.dose_counts(system), strict=True)):
             doses = single_doses(self.doses[u], counts)
             stops = np.r_[self._switches(system, u), self._solved_times[rows[late[rows]]]]
-            events.append(
-                _with_stops(_with_durations(doses, system, abs(self.t0) + abs(self.ends[u])), stops)
-            )
-        return events
+            yield _with_stops(_with_durations(doses, system, abs(self.t0) + abs(self.ends[u])), stops)
 
     def stan_data(self, system: System) -> dict[str, Any]:
         events = self.events(system)

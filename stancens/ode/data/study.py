@@ -14,7 +14,7 @@ from ...formulas import Design, split_offsets
 from ..declarations import Expression, finite_number
 from ..equations.events import TIME
 from ..equations.system import System
-from .clock import Clock, after_dose
+from .clock import Clock
 from .dose_table import read_doses
 from .doses import Doses
 from .schedule import Schedule
@@ -185,7 +185,7 @@ class Study:
         """The same for the rows of a table, which may say that some come after the doses at their times."""
         schedule = self.rows(cohort, unit, self.times(frame), doses)
         stepping = np.array([bool(len(table) or self._system.varying) for table in schedule.doses])
-        return replace(schedule, after_dose=after_dose(frame) & stepping[unit])
+        return replace(schedule, after_dose=self.clock.after_dose(frame) & stepping[unit])
 
     def _keep_courses(self, frame: pd.DataFrame) -> None:
         """Those of the units in the study's own rows. With no Varying, there are none."""

@@ -10,7 +10,7 @@ from ...arrays import Floats
 from ...censoring import column, numbers, refuse_rows
 from ...memory import require_memory
 from ..declarations import Varying
-from .clock import Clock, after_dose
+from .clock import Clock
 from .units import Units
 
 
@@ -55,7 +55,7 @@ def read_courses(declared: Varying, frame: pd.DataFrame, units: Units, clock: Cl
     timed = clock.column in frame
     times = clock.times(frame[clock.column]) if timed else np.zeros(len(frame))
     # A value may step at a dose. The one after it holds from a moment later, too soon for the solver to see.
-    times = times + after_dose(frame) * (1e-15 * np.abs(times) + 1e-250)
+    times = times + clock.after_dose(frame) * (1e-15 * np.abs(times) + 1e-250)
     table = pd.DataFrame({"unit": units.of_row, "time": times, "value": values})
     refuse_rows(
         frame.index,
