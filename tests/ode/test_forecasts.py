@@ -53,6 +53,21 @@ def test_censored_rows_covariates_and_correlations_agree_with_quadrature():
     plt.close("all")
 
 
+def test_one_precise_row_leaves_a_curved_ridge():
+    data = pd.DataFrame({"subject": list("AB"), "time": 2, "conc": [4, 5]})
+    doses = pd.DataFrame({"time": [0], "state": "gut", "amount": 4})
+    medians, sds = np.log([1, 0.1, 0.05]), np.array([0.7, 0.5, 0.5])
+    known = np.tile([*medians, np.log(0.2), *np.log(sds)], (SIZE, 1))
+    fit = fit_with(oral(data, doses, parameters={"ke": sc.Random(0.1)}), known)
+    forecast = fit.forecast(data[:1].assign(subject="N", conc=7), samples=1000)
+
+    prior = medians + sds * np.random.default_rng(1).standard_normal((500_000, 3))
+    ka, ke, cl = np.exp(prior).T
+    weights = stats.norm.pdf(7, 4 * ka * ke / (cl * (ka - ke)) * (np.exp(-2 * ke) - np.exp(-2 * ka)), 0.2)
+    mean, sd = np.average(prior, axis=0, weights=weights), np.sqrt(np.diag(np.cov(prior.T, aweights=weights)))
+    assert_moments(forecast, ["ka[N]", "ke[N]", "cl[N]"], mean, sd)
+
+
 class Linear:
     """log V = log P1 - k1 t + noise, since the second phase is 0. Every posterior is normal.
 
@@ -126,6 +141,22 @@ def test_groups_and_many_rows_give_the_joint_posterior(linear, times, sites, rou
     assert forecast.predict(later).median()["estimate"].iloc[0] == pytest.approx(expected, rel=1e-4)
 
 
+def test_many_units_leave_the_population_as_it_was_fitted(linear):
+    """Each is then forecast under the fitted k1, which together they would have moved far."""
+    new = pd.concat(linear.rows([0, 3], ["Oslo"], k=0.5).assign(id=10 + unit) for unit in range(20))
+    forecast = linear.fit.forecast(new, samples=200)
+    assert forecast.diagnostics.ok and forecast.diagnostics.route.endswith("with the population as fitted")
+    draws, first = forecast.draws(), new[:2]
+    assert draws["k1"].mean() == pytest.approx(0.3, abs=0.005)
+    rows_say = (first["y"].to_numpy() * LN10 + np.outer(draws["k1"], first["day"])).sum(
+        axis=1
+    ) / linear.sigma**2
+    prior_says = (np.log(draws["P1"]) + draws["effect(P1 | site)[Oslo]"]) / linear.between_units**2
+    precision = 2 / linear.sigma**2 + linear.between_units**-2
+    own = np.log(draws.filter(like="P1[")).sub((rows_say + prior_says) / precision, axis=0).to_numpy()
+    assert stats.kstest(own.ravel() * np.sqrt(precision), "norm").pvalue > 0.001
+
+
 def test_rows_at_odds_with_the_population_are_a_problem(linear):
     new = linear.rows([0, 1, 2], ["Oslo"]).assign(y=lambda frame: 3 + frame["y"])
     with pytest.warns(sc.ConvergenceWarning, match="unit '10'"):
@@ -173,11 +204,5 @@ def test_a_forecast_is_the_refit_with_the_unit_included(count):
     is_new, names = data["subject"] == "N", ["ka[N]", "cl[N]", "ke", "sigma"]
     forecast = build(data[~is_new]).fit(**QUIET).forecast(data[is_new])
     refit = np.log(build(data).fit(**QUIET).draws()[names].to_numpy())
-    found = np.log(forecast.draws()[names].to_numpy())
-    print(
-        forecast.diagnostics,
-        forecast.diagnostics.importance_ess,
-        (found.mean(0) - refit.mean(0)) / refit.std(0),
-        found.std(0) / refit.std(0),
-    )
+    assert forecast.diagnostics.ok
     assert_moments(forecast, names, refit.mean(axis=0), refit.std(axis=0))

@@ -84,7 +84,7 @@ class Population:
     def smoothed(self, z: Floats | float) -> "Population":
         """Each draw moved by z within a normal kernel, along the parameters that are not random.
 
-        The kernels are drawn in, so that means and covariances stay the same (Liu and West 2001).
+        The kernels are drawn in, so that means and covariances stay the same.
         """
         moves = (np.sqrt(1 - _BANDWIDTH**2) - 1) * self._shared + _BANDWIDTH * z
         vector, effects = (

@@ -10,7 +10,7 @@ from scipy import special
 
 from ...arrays import Floats, Integers
 
-# The guess is raised to each of these powers for a share of the proposals. The prior bounds the weights.
+# A guess is raised to each of these powers for a share of the proposals. The prior bounds the weights.
 _POWERS, _SHARES = np.array([1, 0.3, 0]), np.array([0.75, 0.2, 0.05])
 
 
@@ -28,16 +28,10 @@ class Quadratic:
     H: Floats
     h: Floats
 
-    @classmethod
-    def between(cls, prior: Floats, points: Floats, weights: Floats) -> "Quadratic":
-        """The one that takes the moments of draws from the `prior` to those of the weighted `points`."""
-        centre, whiten = prior.mean(axis=0), whitening(prior)
-        standard = (points - centre) @ whiten.T
-        mean = weights @ standard
-        variances, axes = np.linalg.eigh((standard - mean).T * weights @ (standard - mean))
-        precision = axes / np.clip(variances, 1e-12, 1) @ axes.T
-        H = whiten.T @ (precision - np.eye(len(mean))) @ whiten
-        return cls(H, whiten.T @ precision @ mean + H @ centre)
+    def widened(self) -> "Mixture":
+        """Itself, with flatter copies for the tails."""
+        H, h = _POWERS[:, None, None] * self.H[..., None, :, :], _POWERS[:, None] * self.h[..., None, :]
+        return Mixture(Quadratic(H, h), _SHARES)
 
     def of_moves(self, mean: Floats, root: Floats) -> "Quadratic":
         """As a function of z, where `eta = mean + root @ z`."""
@@ -66,21 +60,39 @@ class Quadratic:
         return Quadratic(H, h)
 
 
-class Proposal:
-    """For a standard normal z, given a guess at its log-likelihood."""
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Several guesses, along a last leading axis, each for a share of the proposals."""
 
-    def __init__(self, guess: Quadratic) -> None:
-        sharpness, self._axes = np.linalg.eigh(guess.H)
-        self._precision = 1 + _POWERS[:, None] * np.maximum(sharpness, 0)[..., None, :]
-        self._centre = _POWERS[:, None] * (guess.h[..., None, :] @ self._axes) / self._precision
+    parts: Quadratic
+    shares: Floats
+
+    @property
+    def first(self) -> Quadratic:
+        return Quadratic(self.parts.H[..., 0, :, :], self.parts.h[..., 0, :])
+
+    def of_units(self, units: Integers) -> "Mixture":
+        return Mixture(Quadratic(self.parts.H[units], self.parts.h[units]), self.shares[units])
+
+    def of_moves(self, mean: Floats, root: Floats) -> "Mixture":
+        return Mixture(self.parts.of_moves(mean[..., None, :], root[..., None, :, :]), self.shares)
+
+
+class Proposal:
+    """For a standard normal z, given guesses at its log-likelihood."""
+
+    def __init__(self, guesses: Mixture) -> None:
+        sharpness, self._axes = np.linalg.eigh(guesses.parts.H)
+        self._precision, self._shares = 1 + np.maximum(sharpness, 0), guesses.shares
+        self._centre = (guesses.parts.h[..., None, :] @ self._axes)[..., 0, :] / self._precision
 
     def sample(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """z by (sample, unit or group, effect), and the log of its prior density over this one."""
-        *shape, _, size = self._centre.shape
-        part = rng.choice(len(_SHARES), (*shape, 1, 1), p=_SHARES)
-        centre, precision = (
-            np.take_along_axis(one, part, -2) for one in np.broadcast_arrays(self._centre, self._precision)
-        )
-        z = centre + rng.standard_normal((*shape, 1, size)) / np.sqrt(precision)
-        log_ratios = (np.log(self._precision) - self._precision * (z - self._centre) ** 2 + z**2).sum(-1) / 2
-        return (z @ self._axes.mT)[..., 0, :], -special.logsumexp(log_ratios, axis=-1, b=_SHARES)
+        """z by (sample, unit or cluster, effect), and the log of its prior density over this one."""
+        shape = self._centre.shape[:-2]
+        part = (rng.random((*shape, 1)) > np.cumsum(self._shares, axis=-1)[..., :-1]).sum(axis=-1)
+        at = (*np.indices(shape), part)
+        turned = self._centre[at] + rng.standard_normal(self._centre[at].shape) / np.sqrt(self._precision[at])
+        z = (self._axes[at] @ turned[..., None])[..., 0]
+        turned = (z[..., None, None, :] @ self._axes)[..., 0, :]
+        terms = np.log(self._precision) - self._precision * (turned - self._centre) ** 2 + turned**2
+        return z, -special.logsumexp(terms.sum(axis=-1) / 2, axis=-1, b=self._shares)

@@ -9,16 +9,17 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Floats, Integers, Mask
-from ...engine.importance import Weights, smoothed_weights
+from ...engine.importance import LARGEST_PARETO_K, Weights, smoothed_weights
 from ...engine.options import FitOptions
 from ...engine.posterior import Diagnostics, Posterior
 from ...engine.progress import stage
 from ...errors import DataError
 from ..data.units import describe_units
 from ..integrator import Integrator
+from .adaptation import adapt
 from .likelihood import Likelihood
 from .population import Population
-from .proposal import Proposal, Quadratic
+from .proposal import Mixture, Proposal, Quadratic
 
 # Weights must leave this many draws effective, or this share of them. Below that share, smoothing is tried.
 _LEAST, _POOR = 100, 0.3
@@ -28,7 +29,8 @@ _AT_ODDS = 0.03
 _QUIET = 0.15
 # Effective proposals for each draw and cluster: when to stop, and the fewest that can go unweighted.
 _ENOUGH, _FEWEST = 5.0, 2.5
-_MOST_ROUNDS, _MOST_TRIES = 60, 20
+# Rounds of proposals: in all, and for a heavy tail alone. Then proposals for each unit within a round.
+_MOST_ROUNDS, _FOR_A_TAIL, _MOST_TRIES = 60, 20, 20
 _ROUTE = "Forecast by importance sampling"
 _REFIT = "For a sure answer, add the rows to the data and fit again."
 
@@ -40,14 +42,14 @@ def forecast(integrator: Integrator, population: Population, options: FitOptions
     )
     likelihood = Likelihood(integrator, options.cores)
     with stage("Forecasting", options):
-        guess = likelihood.guess(population, rng)
+        guesses = adapt(likelihood, population, rng)
         posterior = None
-        if smoothed := _smoothed_if_better(population, guess, rng):
-            posterior = _Attempt(likelihood, guess, *smoothed, rng).reweighted(
+        if smoothed := _smoothed_if_better(population, guesses.first, rng):
+            posterior = _Attempt(likelihood, guesses, *smoothed, rng).reweighted(
                 f"{_ROUTE}, from smoothed draws"
             )
         if posterior is None:
-            attempt = _Attempt(likelihood, guess, population, 0.0, rng)
+            attempt = _Attempt(likelihood, guesses, population, 0.0, rng)
             posterior = attempt.reweighted(_ROUTE) or attempt.as_fitted()
         draws = integrator.with_rows(posterior.draws, options)
     problems, notes = posterior.diagnostics.problems, posterior.diagnostics.notes
@@ -72,7 +74,7 @@ def _smoothed_if_better(
         return None
     centres = population.smoothed(0)
     each = guess.without_effects(centres.root).of_moves(centres.means, population.kernel_root)
-    z, log_ratio = Proposal(Quadratic(each.H.sum(axis=1), each.h.sum(axis=1))).sample(rng)
+    z, log_ratio = Proposal(Quadratic(each.H.sum(axis=1), each.h.sum(axis=1)).widened()).sample(rng)
     moved = population.smoothed(z)
     return (moved, log_ratio) if expected_share(moved, log_ratio) > max(1.5 * share, _AT_ODDS) else None
 
@@ -83,22 +85,23 @@ class _Attempt:
     def __init__(
         self,
         likelihood: Likelihood,
-        guess: Quadratic,
+        guesses: Mixture,
         population: Population,
         log_ratio: Floats | float,
         rng: np.random.Generator,
     ) -> None:
-        self._likelihood, self._guess, self._population, self._rng = likelihood, guess, population, rng
+        self._likelihood, self._guesses, self._population, self._rng = likelihood, guesses, population, rng
         clusters = population.clusters
         count = clusters.max() + 1
-        each = guess.without_effects(population.unit_root).of_moves(population.means, population.group_root)
-        self._for_groups = Proposal(each.summed(clusters, count))
+        each = guesses.first.without_effects(population.unit_root).of_moves(
+            population.means, population.group_root
+        )
+        self._for_groups = Proposal(each.summed(clusters, count).widened())
         # What is kept: each unit's eta, and its new group's part in that.
         self._kept = np.zeros((*population.means.shape, 2))
         self._total, squares = np.full((2, len(population.vector), count), -np.inf)
-        self._effective = np.zeros(count)
+        self._effective, open_ = np.zeros(count), np.arange(count)
         for rounds in range(1, _MOST_ROUNDS + 1):
-            open_ = np.flatnonzero(self._effective < _ENOUGH)
             units = np.flatnonzero(np.isin(clusters, open_))
             values, log_weights = self._propose(units)
             self._total[:, open_], taken = _draw_one(self._total[:, open_], log_weights[:, open_], rng)
@@ -112,7 +115,9 @@ class _Attempt:
             noise = (1 / np.maximum(self._effective[open_], 1) - 1 / rounds).sum()
             if rounds > 1 and noise < _QUIET and not _fault(self._weights):
                 break
-            if self._effective.min() >= _ENOUGH or not population.root.any():
+            heavy = [not smoothed_weights(self._total[:, c]).pareto_k < LARGEST_PARETO_K for c in open_]
+            open_ = open_[(self._effective[open_] < _ENOUGH) | (np.array(heavy) & (rounds < _FOR_A_TAIL))]
+            if not open_.size or not population.root.any():
                 break
 
     def _propose(self, units: Integers) -> tuple[Floats, Floats]:
@@ -122,7 +127,7 @@ class _Attempt:
         z, log_weights = self._for_groups.sample(rng)
         of_group = (population.group_root[:, units] @ z[:, clusters, :, None])[..., 0]
         means = population.means[:, units] + of_group
-        proposal = Proposal(Quadratic(self._guess.H[units], self._guess.h[units]).of_moves(means, root))
+        proposal = Proposal(self._guesses.of_units(units).of_moves(means, root))
         kept, total = means, np.full(means.shape[:2], -np.inf)
         # A cluster's weight is the product of its units', so each of those must be the more exact.
         tries = min(np.bincount(clusters).max(), _MOST_TRIES) if population.h.random else 1
@@ -155,9 +160,11 @@ class _Attempt:
                 f"The rows of {self._describe(at_odds)} disagree with the fitted population, or say far more "
                 f"of it than the fit does. Check their doses and values. {_REFIT}"
             )
+        elif len(at_odds) == 1:
+            problems.append(f"The weights of the proposals cannot be trusted. {_REFIT}")
         note = (
-            "The population's parameters keep their fitted posterior, which these rows together would move "
-            f"too far for reweighting: {_fault(self._weights)}."
+            "The population's parameters keep their fitted posterior, since its draws cannot be reweighted "
+            f"by these rows: {_fault(self._weights)}."
         )
         usable = np.flatnonzero(np.isfinite(self._total).all(axis=1))
         if not usable.size:
