@@ -23,6 +23,7 @@ nav:
       - example-laboratory.md
       - regression.md
       - hiv-viral-load.md
+      - example-nonmem.md
       - comparison.md
       - coming-from.md
   - Models:
@@ -41,6 +42,7 @@ nav:
       - predictions.md
       - checking.md
       - ode-diagnostics.md
+      - ode-forecasts.md
       - saving.md
       - many-fits.md
       - stan-program.md

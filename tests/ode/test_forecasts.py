@@ -192,7 +192,10 @@ def test_what_cannot_be_forecast(linear):
 
 @pytest.mark.long
 @pytest.mark.parametrize("count", [3, 200])
-def test_a_forecast_is_the_refit_with_the_unit_included(count):
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_a_forecast_is_the_refit_with_the_unit_included(count, seed):
+    """Seed 1 draws a unit over four sds from the other twelve, which is reported as a problem."""
+
     def build(data):
         doses = pd.DataFrame({"time": [0], "state": "gut", "amount": 4, "every": 12, "repeats": 1})
         return oral(data, doses, outcome="limits(conc, left=1)", correlated=True)
@@ -200,7 +203,7 @@ def test_a_forecast_is_the_refit_with_the_unit_included(count):
     design = [(unit, time) for unit in "ABCDEFGHIJKL" for time in (0.5, 1, 2, 6, 12, 14, 24, 48)]
     design += [("N", time) for time in np.linspace(1, 40, count)]
     empty = pd.DataFrame(design, columns=["subject", "time"]).assign(conc=np.nan)
-    data = build(empty).simulate({"sd(ka)": 0.5, "sigma": 0.5, "cor(ka, cl)": 0.6}, seed=1)
+    data = build(empty).simulate({"sd(ka)": 0.5, "sigma": 0.5, "cor(ka, cl)": 0.6}, seed=seed)
     is_new, names = data["subject"] == "N", ["ka[N]", "cl[N]", "ke", "sigma"]
     forecast = build(data[~is_new]).fit(**QUIET).forecast(data[is_new])
     refit = np.log(build(data).fit(**QUIET).draws()[names].to_numpy())
