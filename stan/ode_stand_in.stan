@@ -1,9 +1,9 @@
 // The value of every unit's polynomials, end to end. Unit u has those from first[u] to first[u + 1] - 1.
-// Their terms are 1, then the standardised inputs x, and then each the product of two earlier terms.
+// Their terms are 1, then the transformed and standardised inputs x, and then each the product of two earlier terms.
 // A wall keeps the sampler near the points that they were fitted to, which have dot_self(x) <= reach.
 vector polynomials_lp(
-  array[,] real eta, array[] int inputs, data array[] matrix standardise, data array[] real reach,
-  array[,,] int factors, array[] int n_terms, array[] int first, data matrix coefficients
+  array[,] real eta, array[] int inputs, data array[,] real power, data array[] matrix standardise,
+  data array[] real reach, array[,,] int factors, array[] int n_terms, array[] int first, data matrix coefficients
 ) {
   int n = size(inputs);
   vector[cols(coefficients)] values;
@@ -11,7 +11,7 @@ vector polynomials_lp(
   row_vector[rows(coefficients)] terms = rep_row_vector(1, rows(coefficients));
   for (u in 1:size(eta)) {
     for (i in 1:n) {
-      own[i] = eta[u, inputs[i]];
+      own[i] = power[u, i] == 0 ? eta[u, inputs[i]] : exp(power[u, i] * eta[u, inputs[i]]);
     }
     terms[2:n + 1] = (standardise[u] * own)';
     for (i in n + 2:n_terms[u]) {

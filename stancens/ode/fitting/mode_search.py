@@ -27,6 +27,7 @@ _SPREAD = 0.7  # of the other starts around the guesses: a factor of 2
 _SAME_HEIGHT, _FURTHER_PAIRS = 2.0, 3
 _MOST_ROUNDS = 80
 _NEAR_MODE, _AT_MODE = 2e-3, 1e-5  # a round's gain in log density, for each unit
+_RELAXED, _CIRCLING = 1.25, 0.02
 _SAME_PLACE = 0.1  # for the average unit, as a share of each parameter's scale
 _CURVATURE_STEP, _ROUNDS_FOR_EFFECTS = 0.01, 3
 _AT_FLOOR = -250  # below this, mu is the logarithm of 0
@@ -143,6 +144,8 @@ def _climb(
         damping[shortfall >= 0.7] += 1
         if settled := bool(gain.mean() < tolerance):
             break
+        # The rounds can circle, since no one function is being climbed.
+        tolerance = min(_RELAXED * tolerance, _CIRCLING)
     solver = search_solver(target, choice, eta[None])
     return _peak(tangent_at(eta), population, solver, settled)
 

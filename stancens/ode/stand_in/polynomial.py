@@ -9,18 +9,22 @@ from ...arrays import Floats
 
 _GROWTH, _PATIENCE = 0.25, 2
 _POINTS_PER_TERM = 4
+_POWERS, _LARGEST_LOGARITHM = (-1, -0.5, 0.5, 1), 50
+_CLEARLY_BETTER = 0.9
 
 
 @dataclass(frozen=True, eq=False)
 class Polynomial:
-    """Several polynomials in `x = A @ inputs + shift`. Its Stan twin is in stan/ode_stand_in.stan.
+    """Several polynomials in `x = A @ box_cox(inputs) + shift`. Its Stan twin is in stan/ode_stand_in.stan.
 
     Attributes:
+        powers: Those of the Box-Cox transformation. An input that is a logarithm is left so by a power of 0.
         factors: The terms are 1, then x, and then the products of these pairs of earlier terms.
         coefficients: Shape (term, output).
         reach: The largest `x @ x` among the points that it was fitted to.
     """
 
+    powers: Floats
     A: Floats
     shift: Floats
     factors: list[tuple[int, int]]
@@ -35,6 +39,8 @@ class Polynomial:
 
         Each residual is multiplied by its point's entry in `weights` and its output's in `sizes`.
         """
+        powers = _powers(inputs, outputs * sizes, weights)
+        inputs = _box_cox(inputs, powers)
         A = _axes(inputs, outputs * sizes, weights)
         shift = -A @ inputs.mean(axis=0)
         x = inputs @ A.T + shift
@@ -49,7 +55,7 @@ class Polynomial:
             fits.append((terms.factors.copy(), linalg.solve_triangular(R, Q.T @ y)))
             best, room = int(np.argmin(errors)), len(x) // _POINTS_PER_TERM - len(R)
             if not errors[-1] > error or room <= 0 or len(errors) - best > _PATIENCE + 1:
-                return cls(A, shift, *fits[best], float((x**2).sum(axis=1).max()))
+                return cls(powers, A, shift, *fits[best], float((x**2).sum(axis=1).max()))
             terms.extend(Q, residuals, weights, min(room, max(len(A), int(_GROWTH * len(R)))))
 
     def __call__(self, inputs: Floats) -> Floats:
@@ -64,7 +70,7 @@ class Polynomial:
         return -(np.maximum(beyond, 0) ** 2) / (8 * self.reach)
 
     def _standardised(self, inputs: Floats) -> Floats:
-        return self.A @ inputs.T + self.shift[:, None]
+        return self.A @ _box_cox(inputs, self.powers).T + self.shift[:, None]
 
 
 class _Terms:
@@ -93,14 +99,37 @@ class _Terms:
         self.values = np.hstack([self.values, values[:, chosen]])
 
 
+def _box_cox(inputs: Floats, powers: Floats) -> Floats:
+    return np.where(powers == 0, inputs, np.exp(powers * inputs))
+
+
+def _powers(inputs: Floats, outputs: Floats, weights: Floats) -> Floats:
+    """Those under which a quadratic fits best: a rate may act as itself, as its logarithm or as a time."""
+
+    def error(powers: Floats) -> float:
+        return _quadratic(_box_cox(inputs, powers), outputs, weights)[2]
+
+    powers = np.zeros(inputs.shape[1])
+    for i in np.flatnonzero(np.abs(inputs).max(axis=0) < _LARGEST_LOGARITHM):
+        best = min((powers + power * np.eye(len(powers))[i] for power in _POWERS), key=error)
+        powers = best if error(best) < _CLEARLY_BETTER * error(powers) else powers
+    return powers
+
+
 def _axes(inputs: Floats, outputs: Floats, weights: Floats) -> Floats:
     """A map that whitens the inputs, turned so that the outputs bend along as few of its axes as may be."""
-    whiten = np.linalg.inv(np.linalg.cholesky(np.atleast_2d(np.cov(inputs.T))))
-    x, (rows, columns) = (inputs - inputs.mean(axis=0)) @ whiten.T, np.triu_indices(len(whiten))
-    terms = np.column_stack([x[:, rows] * x[:, columns], x, np.ones(len(x))])
-    hessians = np.zeros((outputs.shape[1], *whiten.shape))
-    hessians[:, rows, columns] = np.linalg.lstsq(terms * weights[:, None], outputs * weights[:, None])[0][
-        : len(rows)
-    ].T
-    hessians += hessians.mT
+    whiten, hessians, _ = _quadratic(inputs, outputs, weights)
     return np.linalg.eigh((hessians @ hessians).sum(axis=0))[1].T @ whiten
+
+
+def _quadratic(inputs: Floats, outputs: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
+    """A map that whitens the inputs; and then each output's Hessian by least squares, and the error left."""
+    away, (rows, columns) = inputs - inputs.mean(axis=0), np.triu_indices(inputs.shape[1])
+    whiten = np.linalg.inv(np.linalg.qr(away, mode="r")).T * len(away) ** 0.5
+    x = away @ whiten.T
+    terms = np.column_stack([x[:, rows] * x[:, columns], x, np.ones(len(x))]) * weights[:, None]
+    y = outputs * weights[:, None]
+    coefficients = np.linalg.solve(terms.T @ terms, terms.T @ y)
+    hessians = np.zeros((outputs.shape[1], *whiten.shape))
+    hessians[:, rows, columns] = coefficients[: len(rows)].T
+    return whiten, hessians + hessians.mT, float(np.linalg.norm(y - terms @ coefficients))

@@ -20,6 +20,7 @@ _POLYNOMIALS = Fragment(
     data="""
     int<lower=1> n_inputs, n_polynomials, most_terms;
     array[n_inputs] int inputs;
+    array[n_units, n_inputs] real power;
     array[n_units] matrix[n_inputs, n_inputs + 1] standardise;
     array[n_units] real reach;
     array[n_units] int n_terms;
@@ -29,7 +30,7 @@ _POLYNOMIALS = Fragment(
     """,
     model="""
     vector[n_polynomials] polynomials = polynomials_lp(
-      unit_eta, inputs, standardise, reach, factors, n_terms, first_polynomial, coefficients
+      unit_eta, inputs, power, standardise, reach, factors, n_terms, first_polynomial, coefficients
     );
     """,
 )
@@ -70,6 +71,7 @@ def data(stand_in: StandIn, coordinates: Coordinates) -> dict[str, Any]:
         "n_polynomials": sizes.sum(),
         "most_terms": counts.max(),
         "inputs": np.add(layout.inputs, 1),
+        "power": np.array([unit.powers for unit in units]),
         "standardise": np.array([np.column_stack([unit.A, unit.shift]) for unit in units]),
         "reach": np.array([unit.reach for unit in units]),
         "n_terms": counts,
