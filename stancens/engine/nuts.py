@@ -38,6 +38,7 @@ class Start:
         full_warmup: Iterations in which to adapt the metric too.
         adapt_delta: The acceptance rate to aim for. Full adaptation aims for at least 0.8.
         normality: The share of draws from the normal approximation that importance weights leave effective.
+        step_size: One that is known to suit, if any is.
     """
 
     inits: Sequence[Values]
@@ -47,6 +48,7 @@ class Start:
     full_warmup: int = 1000
     adapt_delta: float = 0.8
     normality: float = 0.0
+    step_size: float | None = None
 
     @classmethod
     def joined(cls, starts: Sequence["Start"], inits: Sequence[Values]) -> "Start":
@@ -122,10 +124,15 @@ def _routes(start: Start, options: FitOptions) -> Iterator[_Route]:
     given = {"max_treedepth": options.max_treedepth, "step_size": options.step_size, "inv_metric": metric}
 
     nearly_normal = safe and start.normality > NEARLY_NORMAL and len(metric) <= _MOST_AT_UNIT_STEP
-    if options.warmup == 0 or (nearly_normal and not (options.adapt_delta or options.step_size)):
+    if options.warmup == 0 or (
+        (nearly_normal or start.step_size) and not (options.adapt_delta or options.step_size)
+    ):
         warmup = start.short_warmup // 2 if options.warmup is None else options.warmup
-        fixed = {"warmup": warmup, "step_size": options.step_size or _HALF_ORBIT_STEP, "adapt_engaged": False}
-        yield _Route("NUTS tuned from the mode", given | fixed, _poor_mixing)
+        step_size = options.step_size or start.step_size or _HALF_ORBIT_STEP
+        fixed = {"warmup": warmup, "step_size": step_size, "adapt_engaged": False}
+        yield _Route(
+            f"NUTS tuned from {'a pilot' if start.step_size else 'the mode'}", given | fixed, _poor_mixing
+        )
     if options.warmup == 0:
         return
 

@@ -1,6 +1,7 @@
 """Solving a model under its draws, accurately and with a second try wherever the solver gives up."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..arrays import Floats
 from ..censoring import Censored
 from ..engine.options import FitOptions
 from ..engine.posterior import Draws
+from ..engine.progress import stage
 from ..errors import ConvergenceWarning, DataError, ModelError, warn
 from ..memory import require_memory
 from ..parallel import available_cores
@@ -43,6 +45,7 @@ class Integrator:
         outcomes: list[Censored] | None = None,
         cores: int | None = None,
         allow_failures: bool = False,
+        on_solved: Callable[[int], object] = int,
     ) -> dict[str, Floats]:
         """As `solving.solve`. A sample that cannot be solved is an error or, if allowed, NaN."""
         program, cores = self.target.program.suited_to(schedule.doses), cores or available_cores()
@@ -65,7 +68,7 @@ class Integrator:
             values = doubtful[:1]
             if all(failures(attempt(values, one)[kept[0]]).all() for one in (solver, patient)):
                 raise self._unsolvable(schedule, values, solver)
-        results = attempt(theta, solver)
+        results = solve(program, schedule, theta, solver, kept, outcomes, cores, on_solved)
         failed = np.flatnonzero(failures(results[kept[0]]))
         for batch in filter(len, np.split(failed, _BATCH_ENDS)):
             for name, array in attempt(theta[batch], patient).items():
@@ -110,7 +113,8 @@ class Integrator:
 
         draws = DerivedParameters(self.target).added_to(draws, quantities)
         system, auxiliary = self.target.program.system, dict(draws.auxiliary)
-        family = self._fitted(draws, "family", cores=options.cores)
+        with stage("Solving under each draw", options, total=draws.size) as bar:
+            family = self._fitted(draws, "family", cores=options.cores, on_solved=bar.update)
         for o in range(len(system.outcomes)):
             for name, values in family_values(system, family, o).items():
                 if np.array_equal(values[:, 1:], values[:, :-1], equal_nan=True):

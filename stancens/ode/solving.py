@@ -1,6 +1,6 @@
 """Solving at given parameter values, by the same compiled program that fits the model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,11 +88,12 @@ def solve(
     kept: tuple[str, ...],
     outcomes: list[Censored] | None = None,
     cores: int = 1,
+    on_solved: Callable[[int], object] = int,
 ) -> dict[str, Floats]:
     """The generated quantities `kept`, at values (sample, unit, parameter); NaN where the solver fails.
 
     Their shapes are: `log_lik` (sample, observation); `family` (sample, outcome, row, family parameter);
-    `quantity` (sample, row, quantity).
+    `quantity` (sample, row, quantity). `on_solved` is told of each batch of samples.
     """
     system = program.system
     data = schedule.stan_data(system) | outcome_data(system, schedule, outcomes)
@@ -103,7 +104,9 @@ def solve(
 
     def run(block: slice) -> Mapping[str, Floats]:
         with program.open(data, FitOptions(progress=False)) as runner:
-            return runner.generate({"unit_z": values[None, block]}).variables
+            generated = runner.generate({"unit_z": values[None, block]}).variables
+        on_solved(block.stop - block.start)
+        return generated
 
     size = width(system, schedule)
     cells = min(_CELLS_PER_RUN, max(_FEWEST_CELLS, -(-len(theta) // cores) * size))

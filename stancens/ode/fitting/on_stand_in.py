@@ -24,11 +24,9 @@ from ..stand_in.units import StandIn
 from ..target import Coordinates
 from .tuning import PILOT_DRAWS, Tuner, evenly
 
-_POINTS_PER_INPUT, _MORE_POINTS, _MOST_POINTS = 40, 3, 1500
-_WIDER, _JITTER = (
-    (1.0, 1.3, 1.6, 1.9),
-    0.2,
-)  # the points that polynomials are fitted to, against the posterior
+_POINTS_PER_INPUT, _MORE_POINTS, _MOST_POINTS = 40, 4, 1500
+# The points that polynomials are fitted to are draws, jittered by other draws and then spread wider.
+_JITTER, _WIDER = 0.5, (0.9, 1.15, 1.45, 1.7)
 _MOST_PILOTS, _POINTS_TO_CHECK = 4, 50
 # Sds of the log weights. With an sd of s, about exp(-s ** 2) of the draws stay effective.
 _GOOD_ERROR, _LARGEST_ERROR = 0.35, 0.8
@@ -83,7 +81,7 @@ class StandInSampler:
             drawn = np.concatenate(pilot.variables["unit_eta"])
             error = self._error(stand_in, evenly(drawn, count * _POINTS_TO_CHECK))
             tried.append((error, stand_in, pilot))
-            if error < _GOOD_ERROR:
+            if error < _GOOD_ERROR * count**0.5:  # each pilot costs more than the last
                 break
             # Some earlier draws stay, lest the next pilot stray where the last but one did.
             eta = np.concatenate([evenly(eta, len(drawn) // 4), drawn])

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from ...arrays import Floats
 from ...engine.nuts import Start, step_size_only
@@ -19,6 +20,9 @@ from .mode_search import Peak
 _PILOT_WARMUP, PILOT_DRAWS = 25, 200
 _POINTS_TO_LINEARISE = 60
 _ADAPT_DELTA = 0.85
+# On a standard normal, 7, 15 or 31 such steps just pass half an orbit.
+_HALF_ORBIT_STEPS = (0.48, 0.22, 0.106)
+_MANY_PARAMETERS, _LEAST_ACCEPTANCE = 250, 0.6
 
 Opener = Callable[[Coordinates, FitOptions], AbstractContextManager[Runner]]
 
@@ -54,7 +58,8 @@ class Tuner:
         pairs = zip(points[: self.options.chains, -1], self.options.chain_inits, strict=True)
         inits = [self._init(coordinates, *pair) for pair in pairs]
         doubt = None if whitened else f"the {self.form} form was asked for"
-        return coordinates, Start(inits, variances, doubt, 50, full_warmup=400, adapt_delta=_ADAPT_DELTA)
+        step_size = _half_orbit_step(pilot) if whitened and self.target.size >= _MANY_PARAMETERS else None
+        return coordinates, Start(inits, variances, doubt, 50, 400, _ADAPT_DELTA, step_size=step_size)
 
     def dispersed(self, count: int) -> list[dict[str, Floats]]:
         """Starts with the population's parameters twice as spread as in the posterior."""
@@ -100,6 +105,15 @@ class Tuner:
             population = read_values(self.target.hierarchy, given, drawn)[0]
             values["population_z"] = np.linalg.solve(coordinates.factor, population - coordinates.centre)
         return values
+
+
+def _half_orbit_step(pilot: StanOutput) -> float | None:
+    """The longest that would be accepted often enough, by the law of Beskos and others (2013)."""
+    if pilot.stats["diverging"].any():
+        return None
+    acceptance, step_size = pilot.stats["acceptance_rate"].mean(axis=1), pilot.stats["step_size"][:, 0]
+    slope = np.mean(special.ndtri(acceptance / 2) / step_size**2)
+    return next((s for s in _HALF_ORBIT_STEPS if 2 * special.ndtr(slope * s**2) > _LEAST_ACCEPTANCE), None)
 
 
 def evenly(samples: Floats, count: int) -> Floats:
