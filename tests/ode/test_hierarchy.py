@@ -6,16 +6,30 @@ import numpy as np
 import pandas as pd
 import pytest
 from ode.models import QUIET, at, biphasic, curve, decay, log_density, rows
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 import stancens as sc
 from stancens.engine.options import FitOptions
+from stancens.ode.fitting.linearise import Quadratics
+from stancens.ode.fitting.marginal import Marginal
 from stancens.ode.solving import Solver
 from stancens.priors import Exponential, LogNormal, Normal
 
 UNITS, SITE = 6, np.array([0, 0, 1, 1, 2, 2])
 WEIGHT = np.array([50.0, 62, 71, 80, 95, 66])
 DAYS = np.array([0.0, 3, 10, 30])
+SETTINGS = {
+    "parameters": {
+        "P1": sc.Random(1e5, formula="kg", group="site"),
+        "P2": sc.Random(2e3, lower=100),
+        "k1": sc.Random(0.4, upper=2),
+        "k2": sc.Individual(0.03, lower=None, upper=1),
+        "sigma": sc.Shared(0.3, group="site"),
+    },
+    "priors": {"k1": LogNormal(-1, 0.5), "sd(P2)": Exponential(2), "k2": Normal(0, 0.1)},
+    "correlated": True,
+    "lkj": 3,
+}
 
 
 @pytest.fixture(scope="module")
@@ -25,15 +39,7 @@ def model():
     data = pd.DataFrame(
         {"id": unit, "day": np.tile(DAYS, UNITS), "y": y, "kg": WEIGHT[unit], "site": SITE[unit]}
     )
-    parameters = {
-        "P1": sc.Random(1e5, formula="kg", group="site"),
-        "P2": sc.Random(2e3, lower=100),
-        "k1": sc.Random(0.4, upper=2),
-        "k2": sc.Individual(0.03, lower=None, upper=1),
-        "sigma": sc.Shared(0.3, group="site"),
-    }
-    priors = {"k1": LogNormal(-1, 0.5), "sd(P2)": Exponential(2), "k2": Normal(0, 0.1)}
-    return biphasic(data, parameters=parameters, correlated=True, lkj=3, priors=priors)
+    return biphasic(data, **SETTINGS)
 
 
 def centred_log_density(model, point):
@@ -106,6 +112,49 @@ def test_every_form_is_the_same_posterior_however_poor_the_pilot(model, form):
         log_jacobian = np.linalg.slogdet((centred[1:] - centred[0]) / 1e-4)[1]
         differences.append(density - log_jacobian - centred_log_density(model, centred[0]))
     assert differences == pytest.approx([differences[0]] * 3, abs=2e-3)
+
+
+def test_effects_are_integrated_out_of_quadratics_exactly(model):
+    """Against one normal distribution for all the effects of units and sites together."""
+    target, rng = model.integrator.target, np.random.default_rng(5)
+    h, roots = target.hierarchy, rng.normal(0, 2, (UNITS, 5, 5))
+    at, slope, H = (
+        h.link_guesses + rng.normal(0, 0.3, (UNITS, 5)),
+        rng.normal(size=(UNITS, 5)),
+        roots @ roots.mT,
+    )
+    quadratics = Quadratics(at, np.zeros(UNITS), slope, 0 * slope, H)
+    design = np.hstack(
+        [np.kron(np.eye(UNITS), np.eye(5)[:, h.varying]), np.kron(np.eye(3)[SITE], np.eye(5)[:, h.grouped])]
+    )
+
+    def by_hand(population):
+        away, whole = (h.means(population, h.study.cohort.X) - at).ravel(), linalg.block_diag(*H)
+        site_precision = np.diag(h.effect_scales(population)[1] ** -2)
+        prior = linalg.block_diag(*[h.unit_precision(population)] * UNITS, *[site_precision] * 3)
+        precision, pull = prior + design.T @ whole @ design, design.T @ (slope.ravel() - whole @ away)
+        effects = np.linalg.solve(precision, pull)
+        volume = np.linalg.slogdet(prior)[1] - np.linalg.slogdet(precision)[1]
+        height = slope.ravel() @ away + (pull @ effects - away @ whole @ away + volume) / 2
+        return height + target.priors.log_density(population), at.ravel() + away + design @ effects
+
+    population = h.guess() + target.priors.steps * rng.normal(0, 0.05, 13)
+    marginal, (height, eta) = Marginal(target, quadratics, population[None]), by_hand(population)
+    gradient = [(by_hand(population + d)[0] - by_hand(population - d)[0]) / 2e-6 for d in 1e-6 * np.eye(13)]
+    assert marginal.log_density[0] == pytest.approx(height)
+    assert marginal.effects()[1].ravel() == pytest.approx(eta)
+    assert marginal.gradient()[0] == pytest.approx(gradient, rel=1e-4, abs=1e-5)
+
+
+def test_the_priors_density_is_stans(model):
+    """With no data, and non-centred effects at 0, only the population's priors are left to vary."""
+    missing = biphasic(model.data.assign(y=np.nan), **SETTINGS)
+    target = missing.integrator.target
+    h, points = target.hierarchy, np.zeros((4, target.size))
+    points[:, :13] = np.random.default_rng(6).normal(0, 0.5, (4, 13))
+    population = h.guess() + points[:, :13] @ target.around(h.guess()).factor.T
+    difference = log_density(missing, points)[0] - target.priors.log_density(population)
+    assert np.ptp(difference) < 1e-6
 
 
 def test_prior_draws_follow_the_priors(model):

@@ -44,6 +44,22 @@ def test_theophylline_agrees_with_nlme(theophylline):
             assert draws[name].mean() == pytest.approx(expected, abs=draws[name].std())
 
 
+def test_the_quick_look_is_nlmes_estimate(theophylline):
+    """Both use Lindstrom and Bates's method. The weak priors move only the sds, and those little."""
+    (answer,) = reference.answers("nonlinear.json")
+    fit = theophylline[0].model.fit("map", **QUIET)
+    summary, full = fit.summary(), theophylline[0].summary()
+    assert fit.diagnostics.ok
+    for ours, theirs in {"ka": "lKa", "ke": "lKe", "cl": "lCl"}.items():
+        expected, (estimate, error) = answer["fixed"][theirs], summary.loc[ours, ["mean", "sd"]]
+        assert np.log(estimate) == pytest.approx(expected["est"], abs=0.1 * expected["se"])
+        assert error / estimate == pytest.approx(expected["se"], rel=0.07)
+    spreads = [answer["random_sd"]["lKa"], answer["random_sd"]["lCl"], answer["residual_sd"]]
+    assert summary.loc[["sd(ka)", "sd(cl)", "sigma"], "mean"].to_numpy() == pytest.approx(spreads, rel=0.07)
+    own = summary.index.str.contains("[", regex=False)
+    assert summary.loc[own, "sd"].to_numpy() == pytest.approx(full.loc[own, "sd"].to_numpy(), rel=0.25)
+
+
 def test_the_equations_and_the_closed_form_agree(theophylline):
     solved, closed = (fit.summary() for fit in theophylline)
     error = closed["sd"] * np.sqrt(1 / solved["ess_bulk"] + 1 / closed["ess_bulk"])
