@@ -318,8 +318,8 @@ class Fit:
         pointwise: bool = True,
         latent: bool = False,
         source: str = "python",
-    ) -> Any:
-        """What the installed ArviZ takes: an `InferenceData` before 1.0, and a `DataTree` since.
+    ) -> "xr.DataTree":
+        """The fit as the `DataTree` that ArviZ takes.
 
         Replicates are censored as the data were. Missing rows are left out, and weighted rows are repeated.
 

@@ -51,7 +51,7 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Fit:
                 "are now refused or read another way. Build the model and fit it again.",
                 DataWarning,
             )
-    except (StancensError, Warning):
+    except StancensError, Warning:
         raise
     except Exception as error:  # a description that `save` did not write can go wrong in any way
         raise fit_file.damaged(path, error) from error

@@ -8,15 +8,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ContextDecorator, ExitStack
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from .quotas import cpu_quota
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Small enough that a block's temporary arrays stay in the processor's cache.
 BLOCK_CELLS = 250_000
@@ -57,7 +54,7 @@ def available_cores() -> int:
     return math.ceil(min(cores, cpu_quota()))
 
 
-def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_parallel[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`function` of each block of a table, on all cores. Overflow is quiet: it gives the right infinities."""
 
     def quietly(item: Item) -> Result:
@@ -67,7 +64,9 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
     return map_in_threads(quietly, items, min(available_cores(), _MOST_THREADS))
 
 
-def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
+def map_in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> list[Result]:
     """`function` of each item, in order. Ctrl-C or an error abandons the items that are left."""
     # Once glibc has freed an array this large it keeps smaller ones for reuse. Otherwise each block's
     # temporaries go back to the system, and faulting them in again costs more than the arithmetic.

@@ -105,7 +105,6 @@ def test_a_folder_that_cannot_be_made_is_named(tmp_path):
         MODELS["tobit"]().write_stan(tmp_path / "taken")
 
 
-@pytest.mark.arviz
 def test_loo_and_arviz_can_read_stans_log_lik(monkeypatch):
     fit = MODELS["tobit"]().fit("laplace", **QUIET)
     loo, table = fit.loo(), fit.to_arviz(draws=40).log_likelihood["y"]

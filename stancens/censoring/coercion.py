@@ -99,7 +99,7 @@ def distinct_cells(series: pd.Series) -> tuple[Integers, list[Any]]:
     """Each row's position among the distinct cells (-1 if it is empty), and those cells."""
     try:
         positions, cells = pd.factorize(series)
-    except (TypeError, NotImplementedError):
+    except TypeError, NotImplementedError:
         raise DataError(f"The column {series.name!r} must hold one number or text in each row.") from None
     return positions, as_cells(cells)
 
@@ -128,7 +128,7 @@ def read_number(cell: Any) -> float | None:
         return pd.Timedelta(cell) / _DAY
     try:
         return float(cell)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
 
 

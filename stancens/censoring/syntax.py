@@ -47,9 +47,9 @@ def parse(text: str) -> ast.expr:
         tree = ast.parse(f"({_TOKEN.sub(hide, text)})", mode="eval").body
         check_depth(tree)
         return Restore().visit(tree)
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise too_deep() from None
-    except (SyntaxError, UnicodeError, KeyError):
+    except SyntaxError, UnicodeError, KeyError:
         raise ModelError(
             f"Cannot read the left side {text!r}. Put a column's name in backticks if it has spaces or "
             "symbols, and combine comparisons with &, | and ~."

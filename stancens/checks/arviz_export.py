@@ -33,8 +33,7 @@ _ROUNDING = 1e-12
 
 def to_arviz(
     model: Model, posterior: Posterior, seed: int, pointwise: bool, latent: bool, source: str
-) -> Any:
-    """An `InferenceData` under ArviZ 0.x, and a `DataTree` from 1.0 on."""
+) -> xr.DataTree:
     draws = posterior.draws
     groups: dict[str, Any] = draw_groups(posterior)
     attrs = {"inference_library": "stancens"}
@@ -70,13 +69,7 @@ def to_arviz(
             attrs["left_out"] = f"The log-likelihood and replicates are left out. {error}"
             warn(attrs["left_out"], StancensWarning)
         groups |= _data_groups([part.observed for part in parts], rows, latent)
-    groups = {name: group.assign_attrs(attrs) for name, group in groups.items()}
-
-    import arviz  # slow, so only once nothing can be refused
-
-    return (
-        arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xr.DataTree.from_dict(groups)
-    )
+    return xr.DataTree.from_dict({name: group.assign_attrs(attrs) for name, group in groups.items()})
 
 
 def _suits_kaplan_meier(part: Pointwise) -> bool:

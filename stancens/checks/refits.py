@@ -5,7 +5,6 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Generic, TypeVar
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -13,13 +12,11 @@ from tqdm.auto import tqdm
 from ..engine.options import FitOptions
 from ..errors import ModelError, StancensError, collect_warnings
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Job = Callable[[Item, FitOptions], Result]
+type Job[Item, Result] = Callable[[Item, FitOptions], Result]
 
 
 @dataclass(frozen=True)
-class Attempt(Generic[Result]):
+class Attempt[Result]:
     """A result or else an error, and what was warned of on the way."""
 
     result: Result | None = None
@@ -27,7 +24,7 @@ class Attempt(Generic[Result]):
     warnings: list[str] = field(default_factory=list)
 
 
-def run_fits(
+def run_fits[Item, Result](
     job: Job[Item, Result], items: Sequence[Item], options: FitOptions, executor: Executor | None, label: str
 ) -> list[Result]:
     """`job(item, options)` for each item, in order. Both must pickle if the executor has processes.
@@ -39,7 +36,7 @@ def run_fits(
         return [finish() for finish in pending]
 
 
-def attempt_fits(
+def attempt_fits[Item, Result](
     job: Job[Item, Result], items: Sequence[Item], options: FitOptions, executor: Executor | None, label: str
 ) -> list[Attempt[Result]]:
     """As `run_fits`, but no failure loses the other results, not even the death of a worker."""
@@ -53,7 +50,7 @@ def attempt_fits(
     return attempts
 
 
-def _attempt(job: Job[Item, Result], item: Item, options: FitOptions) -> Attempt[Result]:
+def _attempt[Item, Result](job: Job[Item, Result], item: Item, options: FitOptions) -> Attempt[Result]:
     with collect_warnings() as warnings:
         try:
             return Attempt(job(item, options), warnings=warnings)
@@ -62,7 +59,7 @@ def _attempt(job: Job[Item, Result], item: Item, options: FitOptions) -> Attempt
 
 
 @contextmanager
-def _started(
+def _started[Item, Result](
     job: Job[Item, Result], items: Sequence[Item], options: FitOptions, executor: Executor | None, label: str
 ) -> Iterator[Iterable[Callable[[], Result]]]:
     """For each item, a call that gives its result. Jobs that have not begun are cancelled on leaving."""

@@ -85,7 +85,9 @@ class Check:
                 "ok": distance[0, worst] <= limit,
             }
 
-        self.table = pd.DataFrame(map(verdict, panels, distances), index=[panel.label for panel in panels])
+        self.table = pd.DataFrame(
+            map(verdict, panels, distances, strict=True), index=[panel.label for panel in panels]
+        )
         self.ok = bool(self.table["ok"].all())
         self.places = {
             panel.label: _place(panel.x, own[0], limit) for panel, own in zip(panels, distances, strict=True)

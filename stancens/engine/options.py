@@ -111,7 +111,7 @@ class FitOptions:
         for name, value in given.items():
             try:
                 values[name] = float(value)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise ModelError(f"inits needs one number for {name!r}, not {value!r}.") from None
         return values
 

@@ -13,14 +13,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import cmdstanpy
 
 from ..errors import EngineError
 from ..parallel import SharedSetting, when_abandoned
-
-Result = TypeVar("Result")
 
 _THREADS = "STAN_NUM_THREADS"
 _LINES_QUOTED = 15
@@ -83,7 +80,7 @@ class SupervisedModel(cmdstanpy.CmdStanModel):
     def exe_info(self) -> dict[str, str]:
         return self._info
 
-    def supervise(
+    def supervise[Result](
         self, call: Callable[[], Result], threads: int, on_output: Callable[[bytes], None] | None = None
     ) -> Result:
         """Make one call that runs the model. An `OSError` means that its files could not be written."""

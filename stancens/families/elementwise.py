@@ -2,20 +2,18 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats
 
-P = ParamSpec("P")
-R = TypeVar("R")
 LOG_HALF = -np.log(2)
 # Below this log probability, SciPy's tail functions lose digits and then underflow.
 LOG_TINY = -640.0
 
 
-def quiet(function: Callable[P, R]) -> Callable[P, R]:
+def quiet[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Silence NumPy: overflow and log(0) give the right infinities here, or cells that are then patched."""
 
     @wraps(function)

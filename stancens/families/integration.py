@@ -4,14 +4,13 @@ SciPy's `quad_vec` bounds the error of the largest cell alone, and keeps a table
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats
 from .elementwise import quiet
 
-State = TypeVar("State")
 Curve = Callable[[Any], Floats]
 
 _FAR = 1e300
@@ -23,7 +22,7 @@ _LOBATTO = np.array([1, 0, 5, 0, 5, 0, 1]) / 12
 _TOLERANCE, _TAIL_TOLERANCE = 1e-5, 1e-9
 
 
-def march(
+def march[State](
     advance: Callable[[State, float, float], tuple[State, float]],
     state: State,
     start: float,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import formulaic
 from formulaic.errors import FormulaicError
@@ -18,7 +18,7 @@ _MOST_SUMS, _MOST_PRODUCTS = 2500, 100_000
 _ONE = Term([Factor("1", eval_method="literal")])
 _CHECKED = ("-", "*", "/", "in", ":", "**", "^")
 
-TermSet: TypeAlias = "OrderedSet[Term]"
+type TermSet = "OrderedSet[Term]"
 
 
 def expand(text: str, hidden: str, stand_ins: StandIns) -> tuple[list[Term], list[Term]]:

@@ -143,7 +143,7 @@ def _parse(text: str, frame: pd.DataFrame) -> tuple[list[Term], list[Term], list
         terms, parents = expand(text, hidden, stand_ins)
         factors = dict.fromkeys(factor.expr for term in terms for factor in _variables(term))
         expressions = [Expression.parse(factor, stand_ins) for factor in factors]
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise too_deep() from None
     except SyntaxError as error:
         raise ModelError(f"Cannot read the formula {text!r}: {error.msg}.") from None

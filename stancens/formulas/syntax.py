@@ -67,7 +67,7 @@ def read_call(term: str, function: str, **defaults: Any) -> tuple[list[str], dic
                 )
             try:
                 options[option[1]] = ast.literal_eval(option[2])
-            except (SyntaxError, ValueError, RecursionError, MemoryError):
+            except SyntaxError, ValueError, RecursionError, MemoryError:
                 raise ModelError(f"In {term!r}, write {option[1]}= out in numbers.") from None
         elif argument:
             arguments.append(argument)

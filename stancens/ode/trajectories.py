@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from .unit_values import unit_values
 if TYPE_CHECKING:
     import xarray as xr
 
-UnitChoice: TypeAlias = str | Sequence[Any] | pd.DataFrame | None
+type UnitChoice = str | Sequence[Any] | pd.DataFrame | None
 _REPLICATES = 4000
 
 

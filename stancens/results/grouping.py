@@ -1,7 +1,6 @@
 """Reading `by=`: a label for each row."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import pandas as pd
 from ..censoring import as_cells, canonical, column, refuse_rows
 from ..errors import DataError
 
-Labels: TypeAlias = str | Sequence[object] | pd.Series
+type Labels = str | Sequence[object] | pd.Series
 
 
 def kept_column(data: pd.DataFrame, name: str, fitted: bool) -> pd.Series:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,8 +14,6 @@ from ..families import Family, background
 from ..memory import require_memory
 from ..parallel import BLOCK_CELLS, in_parallel
 from .model import Model, RowParameters, check_groups, new_rows
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ class Pointwise:
         parameters[self.family.location] = np.broadcast_to(parameters[self.family.location], shape)
         return self.family.sample(rng, window.lower[rows], window.upper[rows], **parameters)
 
-    def in_blocks(self, function: Callable[[slice], Result], count: int) -> list[Result]:
+    def in_blocks[Result](self, function: Callable[[slice], Result], count: int) -> list[Result]:
         """`function` of each slice of `count` rows, on all cores."""
         return in_parallel(function, blocks(count, self.samples, BLOCK_CELLS))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,6 @@ from ..results.model import Response, RowParameters
 from .from_mode import ModeFitter, Tuned
 from .from_pilot import PilotFitter
 from .submodel import Submodel
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +60,7 @@ class Program:
     def stan_data(self) -> dict[str, Any]:
         return self.in_stan(submodel.stan_data() for submodel in self.submodels.values())
 
-    def in_stan(self, each: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
+    def in_stan[Value](self, each: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
         """The submodels' values under their names in the program."""
         pairs = zip(self.stan_prefixes, each, strict=True)
         return {prefix + name: value for prefix, own in pairs for name, value in own.items()}

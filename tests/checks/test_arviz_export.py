@@ -9,8 +9,6 @@ from scipy import stats
 import stancens as sc
 from stancens.estimators.quantile.family import Quantile
 
-pytestmark = pytest.mark.arviz
-OLD_ARVIZ = az.__version__.startswith("0.")
 plt.switch_backend("agg")
 
 
@@ -21,9 +19,7 @@ def fit_of(data, formula="survival(y, event) ~ x", method="laplace", draws=250, 
 
 def assert_same_loo(fit):
     ours, theirs = fit.loo(), az.loo(fit.to_arviz())
-    # ArviZ 0.x smooths one more draw than arviz-stats does.
-    expected = (theirs.elpd_loo, theirs.se, theirs.p_loo) if OLD_ARVIZ else (theirs.elpd, theirs.se, theirs.p)
-    assert (ours.elpd, ours.se, ours.p) == pytest.approx(expected, abs=5e-3 if OLD_ARVIZ else 1e-6)
+    assert (ours.elpd, ours.se, ours.p) == pytest.approx((theirs.elpd, theirs.se, theirs.p), abs=1e-6)
     assert ours.n_data_points == theirs.n_data_points
 
 

@@ -5,7 +5,6 @@ from censored_samples import censored_sample
 
 import stancens as sc
 
-pytestmark = pytest.mark.arviz
 FAMILIES = ("lognormal", "weibull", "loglogistic")
 
 
@@ -25,8 +24,7 @@ def fits(data):
 
 def test_it_matches_arviz(fits):
     ours = sc.compare(fits)
-    unrounded = {} if arviz_stats.__version__.startswith("0.") else {"round_to": "none"}
-    theirs = arviz_stats.compare({name: fit.to_arviz() for name, fit in fits.items()}, **unrounded)
+    theirs = arviz_stats.compare({name: fit.to_arviz() for name, fit in fits.items()}, round_to="none")
     assert list(ours.index) == list(theirs.index)
     assert (ours.elpd_diff <= 0).all()
     for column in ("rank", "elpd", "se", "p", "elpd_diff", "dse", "weight"):

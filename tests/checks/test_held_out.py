@@ -11,8 +11,6 @@ import stancens as sc
 from stancens.checks.held_out import refit_without
 from stancens.engine.options import FitOptions
 
-pytestmark = pytest.mark.arviz
-
 
 @pytest.fixture(scope="module")
 def data():

@@ -6,8 +6,6 @@ from scipy import special, stats
 
 import stancens as sc
 
-pytestmark = pytest.mark.arviz
-
 
 def fit_of(data, formula="limits(y, left=0) ~ x", method="laplace", draws=500, **options):
     draws = None if method == "map" else draws

@@ -72,7 +72,6 @@ class SideBySide:
         return Posterior(Draws(tuple("abcdef"), values), parts[0].diagnostics)
 
 
-@pytest.mark.arviz
 def test_two_responses():
     data = censored_sample("right", 400, seed=0)[0]
     data["z"] = (data.x + np.random.default_rng(1).normal(size=400)).where(data.index % 4 > 0)

@@ -8,8 +8,6 @@ from scipy import signal
 from stancens.engine.convergence import convergence
 from stancens.engine.importance import smoothed_weights
 
-pytestmark = pytest.mark.arviz
-
 
 @pytest.mark.parametrize("draws", [101, 1000])
 @pytest.mark.parametrize("correlation", [-0.6, 0, 0.9])

@@ -29,7 +29,6 @@ def comparison(output):
     return np.array([row.split()[-6:] for row in rows], dtype=float)
 
 
-@pytest.mark.arviz
 def test_quickstart(run, capsys):
     fit = run("quickstart.py")["fit"]
     output = capsys.readouterr().out
@@ -38,7 +37,6 @@ def test_quickstart(run, capsys):
     assert Path("quickstart.png").stat().st_size > 10_000
 
 
-@pytest.mark.arviz
 def test_survival_analysis(run, capsys):
     fits = run("survival_analysis.py")["fits"]
     assert all(fit.diagnostics.ok for fit in fits.values())

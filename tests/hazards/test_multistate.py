@@ -101,7 +101,6 @@ def test_the_check_fails_a_wrong_model_and_says_where():
     assert not check.ok and "death" in repr(check)
 
 
-@pytest.mark.arviz
 def test_arviz_is_given_subjects(risks):
     (values,) = risks.to_arviz()["log_likelihood"].data_vars.values()
     assert values.shape[-1] == 500

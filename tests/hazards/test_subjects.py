@@ -43,7 +43,6 @@ def test_checks_count_subjects(pair):
     )
 
 
-@pytest.mark.arviz
 def test_arviz_is_given_subjects(pair):
     assert pair[1].to_arviz()["log_likelihood"]["time"].shape[-1] == 400
 

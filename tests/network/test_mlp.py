@@ -118,7 +118,6 @@ def test_an_upper_quantile_bends_where_the_median_does_not():
     assert np.sqrt(np.mean(error**2)) < 0.2  # a shifted median's error is 0.31
 
 
-@pytest.mark.arviz
 @pytest.mark.filterwarnings("ignore::stancens.errors.ConvergenceWarning")
 def test_loo_and_compare_allow_for_the_training():
     data, new = times(200, 1, "waves"), times(4000, 0, "waves")

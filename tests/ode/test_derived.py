@@ -40,7 +40,6 @@ def test_the_typical_unit_and_each_unit_that_differs(fit):
     np.testing.assert_allclose(draws["half_life[b]"], np.log(2) * 20 / draws["cl[b]"])
 
 
-@pytest.mark.arviz
 def test_they_are_saved_and_exported(fit, tmp_path):
     fit.save(path := tmp_path / "fit.nc")
     loaded = sc.load(path)

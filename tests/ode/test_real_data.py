@@ -48,7 +48,7 @@ def test_the_quick_look_is_nlmes_estimate(theophylline):
     """Both use Lindstrom and Bates's method. The weak priors move only the sds, and those little."""
     (answer,) = reference.answers("nonlinear.json")
     fit = theophylline[0].model.fit("map", **QUIET)
-    summary, full = fit.summary(), theophylline[0].summary()
+    summary = fit.summary()
     assert fit.diagnostics.ok
     for ours, theirs in {"ka": "lKa", "ke": "lKe", "cl": "lCl"}.items():
         expected, (estimate, error) = answer["fixed"][theirs], summary.loc[ours, ["mean", "sd"]]
@@ -57,7 +57,8 @@ def test_the_quick_look_is_nlmes_estimate(theophylline):
     spreads = [answer["random_sd"]["lKa"], answer["random_sd"]["lCl"], answer["residual_sd"]]
     assert summary.loc[["sd(ka)", "sd(cl)", "sigma"], "mean"].to_numpy() == pytest.approx(spreads, rel=0.07)
     own = summary.index.str.contains("[", regex=False)
-    assert summary.loc[own, "sd"].to_numpy() == pytest.approx(full.loc[own, "sd"].to_numpy(), rel=0.25)
+    spread = np.log(theophylline[0].draws().loc[:, own]).std().to_numpy()
+    assert (summary["sd"] / summary["mean"])[own].to_numpy() == pytest.approx(spread, rel=0.25)
 
 
 def test_the_equations_and_the_closed_form_agree(theophylline):

@@ -112,8 +112,7 @@ def test_the_default_fit_is_nuts_on_the_solver(build):
             summaries(fit.draws()[name].to_numpy().reshape(4, -1)) for fit in fits
         )
         distances.append((ours - theirs) / np.hypot(our_error, their_error))
-    print(
-        f"\n{build.__name__}: largest {np.abs(distances).max():.1f}, root mean square {np.sqrt(np.mean(np.square(distances))):.2f}"
-    )
+    largest, typical = np.abs(distances).max(), np.sqrt(np.mean(np.square(distances)))
+    print(f"\n{build.__name__}: largest {largest:.1f}, root mean square {typical:.2f}")
     print(*(fit.diagnostics for fit in fits), sep="\n")
-    assert np.abs(distances).max() < 4
+    assert largest < 4

@@ -86,7 +86,6 @@ def test_a_new_process_predicts_identically_with_no_cmdstan(fit, path, tmp_path)
     assert json.loads(output) == fit.predict().median().to_numpy().tolist()
 
 
-@pytest.mark.arviz
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_it_opens_in_arviz(fit, path):
     import arviz as az

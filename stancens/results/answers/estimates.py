@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from ..summary import tail_probabilities
 if TYPE_CHECKING:
     from xarray import DataArray
 
-Answer: TypeAlias = "pd.DataFrame | DataArray"
+type Answer = "pd.DataFrame | DataArray"
 
 # Shares of the draws in which an answer does not exist: too few to mention, and too many for an estimate.
 _NEGLIGIBLE, _TOO_MANY = 0.001, 0.05

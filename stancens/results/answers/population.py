@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from .predictive import (
     quantile,
     survival,
 )
-
-Part = TypeVar("Part")
 
 # Sums are split this many ways whatever the number of cores, so that they round alike on every machine.
 _LANES = 16
@@ -42,7 +40,7 @@ class Population:
         _, first, merged = np.unique(kinds[rows], return_index=True, return_inverse=True)
         return cls(predictive, rows[first], np.bincount(merged, predictive.weights[rows]).astype(float))
 
-    def reduce(self, block: Callable[[slice], Part], combine: Callable[[Part, Part], Part]) -> Part:
+    def reduce[Part](self, block: Callable[[slice], Part], combine: Callable[[Part, Part], Part]) -> Part:
         """Combine what `block` gives for each slice of the rows, holding only a few results at once."""
         parts = self.predictive.blocks(len(self.rows))
         lanes = [parts[k::_LANES] for k in range(min(_LANES, len(parts)))]

@@ -104,7 +104,7 @@ def _dtype_name(dtype: Any) -> str:
     """A name from which pandas rebuilds the dtype. Arrow's decimals and dictionaries have none."""
     try:
         pd.api.types.pandas_dtype(checked_dtype(str(dtype)))
-    except (TypeError, NotImplementedError):
+    except TypeError, NotImplementedError:
         return "object"
     return str(dtype)
 
