@@ -41,6 +41,7 @@ nav:
       - fitting.md
       - predictions.md
       - checking.md
+      - ode-fitting.md
       - ode-diagnostics.md
       - ode-forecasts.md
       - saving.md

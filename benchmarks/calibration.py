@@ -171,6 +171,29 @@ def decay(kind):
     return model, decay_rows
 
 
+def oral_rows(p, rng):
+    frame = pd.DataFrame({"id": np.repeat(np.arange(6), 4), "hour": np.tile([0.5, 2, 6, 16], 6)})
+    ka, ke = (np.array([p.get(f"{name}[{unit}]", p[name]) for unit in frame["id"]]) for name in ("ka", "ke"))
+    level = 10 * ka / (ka - ke) * (np.exp(-ke * frame["hour"]) - np.exp(-ka * frame["hour"]))
+    return frame.assign(y=np.maximum(rng.normal(level, p["sigma"]), 1.5))
+
+
+def oral():
+    medians = {"ka": 1.2, "ke": 0.12, "sigma": 0.6}
+    priors = {name: sc.priors.LogNormal(np.log(value), 0.3) for name, value in medians.items()}
+    model = sc.OdeModel(
+        "ddt_gut = -ka * gut;\nddt_blood = ka * gut - ke * blood;",
+        oral_rows(medians, np.random.default_rng(1)),
+        unit="id",
+        time="hour",
+        states={"gut": sc.State(10), "blood": sc.State(0)},
+        parameters={"ka": sc.Random(1.2), "ke": sc.Random(0.12), "sigma": sc.Shared(0.6)},
+        observations=[sc.Observation("limits(y, left=1.5)", "normal", mu="blood", sigma="sigma")],
+        priors=priors | dict.fromkeys(["sd(ka)", "sd(ke)"], sc.priors.HalfNormal(0.3)),
+    )
+    return model, oral_rows
+
+
 BOTH = ("nuts", "laplace")
 hazard = partial(own_simulation, priors={"Intercept": sc.priors.Normal(-0.5, 0.5), "x": MODEST["x"]})
 CASES = {
@@ -195,6 +218,7 @@ CASES = {
     "gompertz": (partial(hazard, "x", "gompertz"), BOTH),
     "piecewise": (partial(hazard, "x", sc.Piecewise([0.7, 1.5])), BOTH),
     "competing": (competing, BOTH),
+    "ode, stand-in": (oral, ("nuts",)),
 }
 
 
@@ -215,12 +239,15 @@ def main():
             for method in methods:
                 seed = arguments.seed + 10 * list(CASES).index(name) + methods.index(method)
                 options = {"method": method, "seed": seed, "cores": 1, "progress": False}
+                options["stand_in"] = name != "ode"
                 result = sc.calibrate(
                     model, arguments.replicates, simulate=simulate, executor=executor, **options
                 )
                 fits, p = result.diagnostics.values(), result.summary()["p_value"]
                 slow = ("NUTS with full", "NUTS with small") if method == "nuts" else ("NUTS",)
                 fast = np.mean([not fit.route.startswith(slow) for fit in fits])
+                if name == "ode, stand-in":
+                    fast = np.mean([fit.pareto_k is not None for fit in fits])
                 doubtful, worst = sum(not fit.ok for fit in fits), p.idxmin().replace("|", r"\|")
                 cells = [name, method, len(result.failures), doubtful, f"{fast:.0%}", f"{p.min():.4f}", worst]
                 print(f"| {' | '.join(map(str, cells))} |", flush=True)

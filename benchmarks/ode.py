@@ -1,186 +1,163 @@
-"""ODE models: effective draws per second against HBOMS, and time per gradient against the number of units.
+"""Population ODE models: a default fit against nlmixr2's SAEM estimate, by size, and on real data.
 
-    python benchmarks/ode.py --peer-python PYTHON
+    python benchmarks/ode.py --rscript RSCRIPT
 
-Both programs fit the same viral-load panel on the same cores, one after the other, with compiling left out.
-PYTHON must have hboms and arviz; without it, only stancens is timed. HBOMS needs a CmdStan: set CMDSTAN.
+Both programs fit the same table on the same cores, one after the other, with compiling left out.
+RSCRIPT must have nlmixr2 and jsonlite; without it, only stancens is timed.
 """
 
 import argparse
 import json
 import os
-import runpy
+import resource
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-GUESSES = {"I0": 0.1, "d_T": 0.05, "beta": 1.7, "d_I": 0.5}
+import pandas as pd
+
+import stancens as sc
+from stancens.engine.toolchain import compile_program
+from stancens.ode.stand_in import program
+from stancens.ode.stand_in.layout import Layout
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+NAMES = ["hiv12", "hiv100", "oral100", "twocpt100", "saturable100"]
 
 
-def timed(work):
-    """The result of `work`, with the wall and CPU seconds that it and its child processes took."""
-    wall, cpu = time.perf_counter(), sum(os.times()[:4])
-    result = work()
-    return result, {"wall": time.perf_counter() - wall, "cpu": sum(os.times()[:4]) - cpu}
+def timed_fit(build, data, **options):
+    """Wall seconds to build the model and fit it, once its programs are compiled."""
+    target = build(data).integrator.target
+    for code in (target.program.code, program.code(Layout(target))):
+        compile_program(code, optimize=False, progress=False)
+    start = time.perf_counter()
+    fit = build(data).fit(progress=False, **options)
+    return fit, time.perf_counter() - start
 
 
-def viral_panel(options):
-    return import_module("hiv_data").make(options.seed)
+def verdict(fit):
+    """The smallest bulk ESS of the population's parameters, Pareto k, and the count of problems."""
+    k, ess = fit.diagnostics.pareto_k, fit.summary(population=True)["ess_bulk"].min()
+    return f"{ess:,.0f} | {'solver' if k is None else f'{k:.2f}'} | {len(fit.diagnostics.problems)}"
 
 
-def stancens_fit(options):
-    example = runpy.run_path(str(ROOT / "examples" / "hiv_viral_load.py"))
-    data = viral_panel(options)
-    example["build"](data).simulate(seed=0)  # compiles
-    fit, times = timed(
-        lambda: example["build"](data).fit(seed=options.seed, cores=options.cores, progress=False)
-    )
-    ess = fit.summary().loc[list(example["TRUTH"]), "ess_bulk"].min()
-    return times | {"ess": ess, "divergences": fit.diagnostics.divergences}
+def workload(options, name, units=None):
+    """Its table, and the function that builds its model."""
+    sys.path.append(str(options.shared / "peers"))
+    workloads, models = import_module("ode_workloads"), import_module("ode_models")
+    slopes, usual, *rest = workloads.WORKLOADS[name]
+    workloads.WORKLOADS[name] = (slopes, units or usual, *rest)
+    return workloads.make(name, options.seed), lambda table: models.model(name, table)
 
 
-def hboms_fit(options):
-    """Runs under the peer's interpreter. The model and settings are those of HBOMS's own tutorial."""
-    import arviz
-    import hboms
-
-    patients = [rows for _, rows in viral_panel(options).groupby("id")]
-    model = hboms.HbomsModel(
-        name="viral_load",
-        odes=import_module("peer_hboms").EQUATIONS,
-        init="T_0 = T0;\nI_0 = I0;",
-        params=[
-            *(hboms.Parameter(name, guess, "random") for name, guess in GUESSES.items()),
-            hboms.Parameter("T0", 1e6, "const"),
-            hboms.Parameter("sigma", 0.5, "fixed"),
-            hboms.Parameter("tau", [float(rows["tau"].iloc[0]) for rows in patients], "const_indiv"),
-        ],
-        state=[hboms.Variable("T"), hboms.Variable("I")],
-        obs=[hboms.Observation("VL", censored=True)],
-        dists=[hboms.StanDist("lognormal", "VL", params=["log(I)", "sigma"])],
-        options={"integrator": "ode_bdf_tol"},
-    )
-    columns = {"VL": "VL", "cc_VL": "cc", "Time": "day"}
-    data = {key: [rows[column].tolist() for rows in patients] for key, column in columns.items()}
-    settings = {"iter_warmup": options.peer_draws, "iter_sampling": options.peer_draws, "step_size": 0.01}
-    settings |= {
-        "chains": options.cores,
-        "threads_per_chain": 1,
-        "seed": options.seed,
-        "show_progress": False,
-    }
-    times = timed(lambda: model.sample(data=data, **settings))[1]
-    draws = model.fit.draws_pd()
-    population = [name for name in draws if name == "sigma" or name.startswith(("loc_", "scale_"))]
-    ess = min(float(arviz.ess(draws[name].to_numpy().reshape(options.cores, -1))) for name in population)
-    return times | {"ess": ess, "divergences": int(draws["divergent__"].sum())}
-
-
-def run_peer(options):
-    arguments = [
-        f"--{name.replace('_', '-')}={getattr(options, name)}"
-        for name in ("peers", "seed", "cores", "peer_draws")
-    ]
-    command = [os.path.abspath(options.peer_python), Path(__file__).resolve(), "--as-peer", *arguments]
+def saem_seconds(options, name, table):
     with tempfile.TemporaryDirectory() as folder:
-        output = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return json.loads(output.splitlines()[-1])
+        table.to_csv(Path(folder) / "data.csv", index=False)
+        command = [options.rscript, options.shared / "peers" / "peer_nlmixr2.R", name, "data.csv"]
+        environment = os.environ | {"PATH": f"{options.rscript.parent}{os.pathsep}{os.environ['PATH']}"}
+        run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=True)
+    return json.loads(run.stdout.strip().splitlines()[-1])["seconds"]
 
 
-def dosing_model(units):
-    """An oral dose every 12 hours for three days, and ten samples from each unit."""
-    import numpy as np
-    import pandas as pd
-
-    import stancens as sc
-
-    def build(data):
-        return sc.OdeModel(
-            "ddt_gut = -ka * gut;\nddt_blood = ka * gut - ke * blood;",
-            data,
-            unit="subject",
-            time="time",
-            states={"gut": sc.State(0), "blood": sc.State(0)},
-            parameters={
-                "ka": sc.Random(1),
-                "ke": sc.Random(0.1),
-                "cl": sc.Random(0.05),
-                "sigma": sc.Shared(0.7),
-            },
-            derived={"C": "blood * ke / cl"},
-            observations=[sc.Observation("limits(conc, left=1)", "normal", mu="C", sigma="sigma")],
-            doses=pd.DataFrame({"time": [0], "state": "gut", "amount": 4, "every": 12, "repeats": 5}),
-        )
-
-    times = [0.5, 1, 2, 6, 12, 36, 61, 66, 72, 96]
-    design = {"subject": np.repeat(np.arange(units), len(times)), "time": times * units, "conc": np.nan}
-    return build(build(pd.DataFrame(design)).simulate(seed=1))
+def against_saem(options):
+    print("| Workload | SAEM s | Posterior s | Ratio | Smallest ESS | Pareto k | Problems | `map` s |")
+    print("|---" + "|--:" * 7 + "|")
+    for name in options.workloads:
+        table, build = workload(options, name)
+        theirs = saem_seconds(options, name, table) if options.rscript else float("nan")
+        fit, ours = timed_fit(build, table, seed=options.seed)
+        start = time.perf_counter()
+        build(table).fit("map", progress=False)
+        quick = time.perf_counter() - start
+        cells = f"{theirs:.1f} | {ours:.1f} | {ours / theirs:.2f} | {verdict(fit)} | {quick:.1f}"
+        print(f"| {name} | {cells} |", flush=True)
 
 
-def gradient_seconds(model, count):
-    """CPU seconds for one gradient in the whitened form, with the cost of starting Stan taken off."""
-    import numpy as np
+def of_size(options, units):
+    table, build = workload(options, "oral100", units)
+    fit, seconds = timed_fit(build, table, seed=options.seed)
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return f"| {units:,} | {seconds:.0f} | {megabytes:,.0f} | {verdict(fit)} |"
 
-    from stancens.engine.options import FitOptions
-    from stancens.engine.runner import open_runner
 
-    data = model.stan_data
-    data |= {"solver": [1, 1e-4, 1e-4, 1e4]}
-    size = data["n_population"] + data["n_units"] * len(data["varying"])
-    points = np.random.default_rng(1).normal(0, 0.3, (count + 1, size))
-    with open_runner(model.stan_code, data, FitOptions(progress=False), optimize=False) as runner:
-        one, many = (
-            timed(lambda some=some: runner.log_density(some))[1]["cpu"] for some in (points[:1], points)
-        )
-    return (many - one) / count
+def against_size(options):
+    print("| Units | Seconds | Peak MB | Smallest ESS | Pareto k | Problems |\n|--:" + "|--:" * 5 + "|")
+    for units in (100, 1000):
+        with ProcessPoolExecutor(1) as fresh:
+            print(fresh.submit(of_size, options, units).result(), flush=True)
+
+
+def viral_decay(data):
+    """Virus from short-lived and long-lived infected cells, with its clearance fixed at 3 a day."""
+    return sc.OdeModel(
+        "ddt_I = -delta * I;\nddt_L = -mu * L;\nddt_V = 3 * (I + L - V);",
+        data,
+        unit="id",
+        time="day",
+        states={"I": sc.State("V0 * (1 - f)"), "L": sc.State("V0 * f"), "V": sc.State("V0")},
+        parameters={
+            "V0": sc.Random(1e5),
+            "f": sc.Random(0.03, upper=1),
+            "delta": sc.Random(0.4),
+            "mu": sc.Random(0.03, lower=None),
+            "sigma": sc.Shared(0.3),
+        },
+        observations=sc.Observation("nondetect(vl, cens)", "normal", mu="log10(V)", sigma="sigma"),
+    )
+
+
+def target_cells(data):
+    """Each state is a share of its steady value before treatment, which has the efficacy `e`."""
+    return sc.OdeModel(
+        """
+        ddt_T = d * (R0 - T - (R0 - 1) * (1 - e) * T * V);
+        ddt_I = delta * ((1 - e) * T * V - I);
+        ddt_V = 3 * (I - V);
+        """,
+        data,
+        unit="id",
+        time="day",
+        states={name: sc.State(1, positive=True) for name in "TIV"},
+        parameters={
+            "V0": sc.Random(1e5),
+            "e": sc.Random(0.7, upper=1),
+            "delta": sc.Random(0.6),
+            "R0": sc.Shared(3, lower=1),
+            "d": sc.Shared(0.05),
+            "sigma": sc.Shared(0.3),
+        },
+        observations=sc.Observation("nondetect(vl, cens)", "normal", mu="log10(V0 * V)", sigma="sigma"),
+    )
+
+
+def on_real_data(options):
+    data = pd.read_csv(options.shared / "reference" / "actg315.csv")
+    print("| Model | Seconds | Smallest ESS | Pareto k | Problems |\n|---" + "|--:" * 4 + "|")
+    for build in (viral_decay, target_cells):
+        fit, seconds = timed_fit(build, data, seed=options.seed)
+        print(f"| {build.__name__} | {seconds:.0f} | {verdict(fit)} |", flush=True)
 
 
 def main():
+    tables = {"saem": against_saem, "size": against_size, "real": on_real_data}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--peer-python", help="an interpreter that has hboms")
-    parser.add_argument(
-        "--peers", type=lambda path: Path(path).resolve(), default=ROOT.parent / "shared" / "peers"
-    )
-    parser.add_argument("--peer-draws", type=int, default=200, help="HBOMS's warm-up, and its draws")
-    parser.add_argument("--only", choices=["viral", "dosing"])
-    parser.add_argument("--cores", type=int, default=2)
+    parser.add_argument("--rscript", type=lambda path: Path(path).absolute())
+    parser.add_argument("--shared", type=lambda path: Path(path).resolve(), default=SHARED)
+    parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))
+    parser.add_argument("--workloads", nargs="+", choices=NAMES, default=NAMES)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    sys.path.append(str(options.peers))
-    if options.as_peer:
-        print(json.dumps(hboms_fit(options)))
-        return
-    if options.only != "viral":
-        print("| Units | ms per gradient | µs per unit |\n|---|---|---|")
-        for units in (25, 50, 100, 200, 400):
-            seconds = gradient_seconds(dosing_model(units), 20_000 // units)
-            print(f"| {units} | {1e3 * seconds:.1f} | {1e6 * seconds / units:.0f} |", flush=True)
-    if options.only != "dosing":
-        if not (options.peers / "hiv_data.py").exists():
-            sys.exit(
-                f"The viral-load panel is made by hiv_data.py, which is not in {options.peers}. Pass --peers."
-            )
-        runs = {"stancens": stancens_fit(options)} | (
-            {"HBOMS": run_peer(options)} if options.peer_python else {}
+    if not (options.shared / "peers" / "ode_workloads.py").exists():
+        sys.exit(
+            f"The workloads are in peers/ode_workloads.py, which is not in {options.shared}. Pass --shared."
         )
-        print(
-            "\n| | Wall s | CPU s | Smallest ESS | Divergences | ESS per wall s | ESS per CPU s |",
-            "|---" * 7 + "|",
-            sep="\n",
-        )
-        for name, run in runs.items():
-            print(
-                f"| {name} | {run['wall']:.0f} | {run['cpu']:.0f} | {run['ess']:.0f} | {run['divergences']} "
-                f"| {run['ess'] / run['wall']:.3g} | {run['ess'] / run['cpu']:.3g} |"
-            )
-        if "HBOMS" in runs:
-            ours, theirs = (run["ess"] / run["wall"] for run in runs.values())
-            print(f"\nstancens gives {ours / theirs:.0f} times as many effective draws per second.")
+    for name in options.only:
+        tables[name](options)
+        print()
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def _apply(function: Callable[..., Floats], node: ast.expr, *operands: pd.Series
     inputs = [numbers(operand, str(operand.name)) for operand in operands]
     with np.errstate(all="ignore"):
         result = function(*inputs)
-    missing = np.isnan(inputs).any(axis=0)
+    missing = np.isnan(np.array(inputs)).any(axis=0)
     refuse_rows(
         operands[0].index,
         np.isnan(result) & ~missing,

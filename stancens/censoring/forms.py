@@ -168,7 +168,8 @@ def _read_codes(given: Arguments, values: Floats) -> Floats:
             "or nondetect(y, flag) if it is below a limit."
         )
     else:
-        codes, unknown = map(given.spread, read_cells(series, read_number))
+        codes, unread = map(given.spread, read_cells(series, read_number))
+        unknown = unread.astype(bool)
     unknown = unknown | ~(np.isin(codes, list(KINDS.values())) | np.isnan(codes))
     if unknown.any():
         found = describe_values(np.broadcast_to(series.to_numpy(), unknown.shape)[unknown])

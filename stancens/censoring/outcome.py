@@ -128,7 +128,7 @@ class Censored:
         """True values of shape (..., rows) as they would be recorded: clipped to each row's limits."""
         return np.clip(np.asarray(values, dtype=float), *self._limits)
 
-    def within(self, lower: ArrayLike, upper: ArrayLike) -> "Censored":
+    def within(self, lower: Floats | float, upper: Floats | float) -> "Censored":
         """Each row's set cut to a window, without limits. A missing row becomes the window itself."""
         return Censored(np.maximum(self.lower, lower), np.minimum(self.upper, upper))
 

@@ -11,8 +11,8 @@ FUNCTIONS = {"log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1
 FUNCTIONS |= {"exp": np.exp, "sqrt": np.sqrt}
 ARITHMETIC = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide}
 ARITHMETIC |= {ast.Pow: np.power}
-COMPARISONS = {ast.Eq: np.equal, ast.NotEq: np.not_equal, ast.Lt: np.less, ast.LtE: np.less_equal}
-COMPARISONS |= {ast.Gt: np.greater, ast.GtE: np.greater_equal}
+COMPARISONS: dict[type, np.ufunc] = {ast.Eq: np.equal, ast.NotEq: np.not_equal, ast.Lt: np.less}
+COMPARISONS |= {ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal}
 
 _LITERALS = {"True": True, "False": False, "None": None, "inf": np.inf, "np.inf": np.inf}
 _DEEPEST, _LONGEST = 200, 200_000

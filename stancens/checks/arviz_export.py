@@ -74,7 +74,7 @@ def to_arviz(
 
 def _suits_kaplan_meier(part: Pointwise) -> bool:
     rows = part.observed[part.observed.counted]
-    truncated = np.isfinite([rows.window.lower, rows.window.upper]).any()
+    truncated = np.isfinite(np.stack([rows.window.lower, rows.window.upper])).any()
     return not truncated and bool(np.isin(rows.outcome.code, (EXACT, RIGHT)).all())
 
 

@@ -54,7 +54,7 @@ def _scores(fits: Mapping[str, Any]) -> dict[str, Score]:
             "compare takes a dict of fits or their scores, such as {'small': fit, 'large': other}."
         )
     outcomes = {
-        name: fit.observed if isinstance(fit, Score) else scored_outcomes(fit.model)
+        name: fit.outcomes if isinstance(fit, Score) else scored_outcomes(fit.model)
         for name, fit in fits.items()
     }
     first, *others = fits

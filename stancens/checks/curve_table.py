@@ -140,7 +140,7 @@ def _survival(observed: Observed, times: Floats) -> tuple[Floats, Floats]:
         return estimate, estimate * np.sqrt(running_total(terms)[passed])
     if (
         (exact | (outcome.code == LEFT)).all()
-        and np.isinf([observed.window.lower, observed.window.upper]).all()
+        and np.isinf(np.stack([observed.window.lower, observed.window.upper])).all()
         and not observed.sampled
     ):
         order = np.argsort(outcome.upper)

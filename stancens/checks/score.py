@@ -40,7 +40,7 @@ class Score(ELPDData):
     n_folds: Any = None
     log_weights: Any = None
     # What `compare` needs: the rows that were scored, and which of them were held out together.
-    observed: Sequence[Observed] = field(default_factory=list)
+    outcomes: Sequence[Observed] = field(default_factory=list)
     weights: Floats = field(default_factory=lambda: np.empty(0))
     clusters: Integers | None = None
 
@@ -70,7 +70,7 @@ class Score(ELPDData):
             scale="log",
             elpd_i=xr.DataArray(elpd_i, coords, "row", "elpd_i"),
             pareto_k=None if pareto_k is None else xr.DataArray(pareto_k, coords, "row", "pareto_k"),
-            observed=observed,
+            outcomes=observed,
             weights=weights,
             clusters=clusters,
             **{"good_k": None, "warning": False, **facts},

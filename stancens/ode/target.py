@@ -101,7 +101,7 @@ class Target:
 
     def around(self, population: Floats) -> Coordinates:
         """Non-centred coordinates in which a step of 1 is large for every parameter."""
-        return Coordinates(population, np.linalg.solve(self.priors.standardise, np.diag(self.priors.steps)))
+        return Coordinates(population, np.linalg.inv(self.priors.standardise) * self.priors.steps)
 
     def data(self, coordinates: Coordinates, solver: Solver, threads: int = 1) -> dict[str, Any]:
         system, schedule = self.program.system, self.hierarchy.study.schedule

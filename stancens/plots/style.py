@@ -119,7 +119,7 @@ def value_range(data: Floats, curves: Floats, log: bool, reach: float) -> tuple[
 def suits_log(outcome: Censored, positive: bool) -> bool:
     """Whether a positive outcome spans enough for a logarithmic axis."""
     values = outcome.finite_ends[outcome.finite_ends > 0]
-    return positive and (not len(values) or values.max() > SPAN_FOR_LOG * values.min())
+    return positive and bool(not len(values) or values.max() > SPAN_FOR_LOG * values.min())
 
 
 def mark_censored(ax: Axes, x: Floats, y: Floats, code: int, colour: str) -> None:

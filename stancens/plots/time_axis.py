@@ -42,7 +42,9 @@ class TimeAxis:
         last, positive = float(ends.max(initial=-np.inf)), ends[ends > 0]
         if log is None:
             skewed = _SKEWED_TIMES if is_time else _SKEWED
-            log = family.positive and len(positive) > 0 and positive.max() > skewed * np.median(positive)
+            log = (
+                family.positive and len(positive) > 0 and bool(positive.max() > skewed * np.median(positive))
+            )
         log = bool(log)
         ends = positive if log else ends
         ends = ends if given is None else ends[ends > given]

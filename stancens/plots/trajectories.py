@@ -80,7 +80,7 @@ def plot_panels(
     if twins:
         values = np.concatenate([bands.ravel() for panel in shown for bands in panel.states.values()])
         values = values[np.isfinite(values)]
-        on_log = logged[0] and 0 <= SPAN_FOR_LOG * values.min() < values.max()
+        on_log = logged[0] and bool(0 <= SPAN_FOR_LOG * values.min() < values.max())
         values = values[values > _STATE_DEPTH * values.max()] if on_log else values
         for twin in twins:
             _scale(twin, on_log, value_range(values, values, on_log, 0))

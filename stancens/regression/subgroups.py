@@ -53,7 +53,7 @@ def subgroup_table(
             table = estimates.result()
         else:
             table = contrast(own, column, values, estimand, None, is_ratio, Report(prob))
-        size = np.count_nonzero(own.weights) if predictive.response.observed.sampled else size
+        size = np.float64(np.count_nonzero(own.weights)) if predictive.response.observed.sampled else size
         tables[label] = pd.DataFrame(table).assign(size=size).iloc[0]
     table, (before, after) = pd.DataFrame(tables).T, map(label_text, values)
     label = name.replace("_", " ").capitalize() + " (log scale)" * is_ratio

@@ -93,6 +93,39 @@ def acute_infection():
     return on_own_data(build, rows(np.arange(1.0, 9), range(6)), **{"sd(beta)": 0.4, "sd(delta)": 0.3})
 
 
+def two_outcomes():
+    """With sites, a covariate, correlated effects, an unpooled parameter, heavy tails and a combined error."""
+
+    def build(data):
+        return sc.OdeModel(
+            "ddt_gut = -ka * gut;\nddt_blood = ka * gut - ke * blood;",
+            data,
+            unit="id",
+            time="time",
+            states={"gut": sc.State(10), "blood": sc.State(0)},
+            parameters={
+                "ka": sc.Random(1.5),
+                "ke": sc.Random(0.15, formula="kg", group="site"),
+                "baseline": sc.Individual(20),
+                "a": sc.Shared(0.3),
+                "b": sc.Shared(0.1),
+                "s": sc.Shared(0.1),
+                "nu": sc.Shared(6),
+            },
+            observations=[
+                sc.Observation(
+                    "limits(y, left=1)", "student_t", mu="blood", sigma="hypot(a, b * blood)", nu="nu"
+                ),
+                sc.Observation("effect", "weibull", mu="log(baseline / (1 + blood / 5))", sigma="s"),
+            ],
+            correlated=True,
+            priors={"nu": sc.priors.LogNormal(1.8, 0.5), "sd(ke | site)": sc.priors.HalfNormal(0.3)},
+        )
+
+    design = rows([0.5, 1, 2, 4, 8, 12, 24], range(12), effect=1.0)
+    return on_own_data(build, design.assign(site=design["id"] % 4, kg=design["id"] / 6 - 1))
+
+
 def summaries(draws):
     """The mean, sd, and 5% and 95% quantiles of draws by (chain, draw), and their Monte Carlo errors."""
     values = [draws.mean(), draws.std(), *np.quantile(draws, [0.05, 0.95])]
@@ -101,7 +134,8 @@ def summaries(draws):
 
 
 @pytest.mark.parametrize(
-    "build", [viral_load, theophylline, three_rows_a_unit, two_modes, switch_time, acute_infection]
+    "build",
+    [viral_load, theophylline, three_rows_a_unit, two_modes, switch_time, acute_infection, two_outcomes],
 )
 def test_the_default_fit_is_nuts_on_the_solver(build):
     model = build()

@@ -91,8 +91,8 @@ class WorkingLikelihood:
         estimate = QuantileFit.fit(family.tau, spread, columns, trim)
 
         curvature, covariance = sandwich(estimate, columns)
-        rate = np.exp(-np.log(eigen_relative(covariance, np.linalg.inv(curvature))[0]).mean())
-        density = np.trace(curvature) / len(curvature) / weights.sum()
+        rate = float(np.exp(-np.log(eigen_relative(covariance, np.linalg.inv(curvature))[0]).mean()))
+        density = float(np.trace(curvature) / len(curvature) / weights.sum())
         excess = 1.0
         if first and coarseness(estimate) > _COARSE:
             # The sets were spread about effects that are already shrunk, and a loss as weak as the sets

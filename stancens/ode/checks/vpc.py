@@ -85,7 +85,7 @@ def _past_limits(observed: Observed, simulated: Floats, rng: np.random.Generator
     rows, outcome = np.flatnonzero(observed.counted), observed.outcome
     record = recorder(observed[rows], np.median(simulated[:, rows], axis=0))
     marks = np.zeros((2, *simulated.shape), bool)
-    marks[:, :, rows] = np.isinf(record(simulated[:, rows], np.arange(len(rows)), rng))
+    marks[:, :, rows] = np.isinf(np.stack(record(simulated[:, rows], np.arange(len(rows)), rng)))
     sides = zip((LEFT, RIGHT), (outcome.left, outcome.right), marks, strict=True)
     return {
         code: own

@@ -95,6 +95,6 @@ def _same(one: Floats, other: Floats) -> bool:
     if np.array_equal(one, other):
         return True
     counts = count_doses(one), count_doses(other)
-    return counts[0].sum() == counts[1].sum() <= MOST_FOR_A_UNIT and np.array_equal(
+    return bool(counts[0].sum() == counts[1].sum() <= MOST_FOR_A_UNIT) and np.array_equal(
         single_doses(one, counts[0]), single_doses(other, counts[1])
     )

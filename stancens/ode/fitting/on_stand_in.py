@@ -12,6 +12,7 @@ from ...engine.inference import StanRun, sample
 from ...engine.nuts import sampling_problems
 from ...engine.options import FitOptions
 from ...engine.posterior import Posterior
+from ...engine.process import StanFailure
 from ...engine.progress import stage
 from ...engine.runner import Runner, StanOutput, open_runner
 from ...parallel import BLOCK_CELLS, in_parallel
@@ -45,6 +46,12 @@ class StandInSampler:
 
     def run(self) -> Posterior | str:
         """The exact model's posterior, with its rows solved; or why the stand-in cannot give it."""
+        try:
+            return self._attempts()
+        except StanFailure:
+            return "Stan could not sample on them"
+
+    def _attempts(self) -> Posterior | str:
         tuner, normal = self._tuner, self._tuner.rng.standard_normal
         moves = normal((self._points, len(tuner.peak.coordinates.centre)))
         eta = tuner.peak.draws(tuner.within_a_step(moves), normal, normal)[-1]

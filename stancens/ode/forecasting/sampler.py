@@ -130,7 +130,7 @@ class _Attempt:
         proposal = Proposal(self._guesses.of_units(units).of_moves(means, root))
         kept, total = means, np.full(means.shape[:2], -np.inf)
         # A cluster's weight is the product of its units', so each of those must be the more exact.
-        tries = min(np.bincount(clusters).max(), _MOST_TRIES) if population.h.random else 1
+        tries = min(int(np.bincount(clusters).max()), _MOST_TRIES) if population.h.random else 1
         for _ in range(tries):
             z, log_ratios = proposal.sample(rng)
             eta = means + (root @ z[..., None])[..., 0]

@@ -125,7 +125,7 @@ class Estimates:
         ordered = np.array(values.T, order="C")
         ordered.sort()
         last = len(values) - 1
-        absent = undefined = np.zeros(len(ordered))
+        absent, undefined = np.zeros(len(ordered)), np.zeros(len(ordered), dtype=int)
         if not np.isfinite(ordered[:, [0, -1]]).all():
             absent, undefined = self._is_absent(ordered).mean(axis=1), np.isnan(ordered).sum(axis=1)
         # An undefined draw could lie on either side, so it counts against both ends of the interval.

@@ -133,7 +133,7 @@ class _Sum(NamedTuple):
     @classmethod
     def of(cls, cells: QuantityValues, weights: Floats) -> "_Sum":
         if cells.log_share is None:
-            return cls(np.zeros(()), cells.values @ weights, weights.sum())
+            return cls(np.zeros(()), cells.values @ weights, np.asarray(weights.sum()))
         peak = np.maximum(cells.log_share.max(axis=1), np.finfo(float).min)
         share = np.exp(cells.log_share - peak[:, None])
         return cls(peak, np.where(share == 0, 0, share * cells.values) @ weights, share @ weights)
