@@ -98,12 +98,14 @@ def press(delay):
 
 me, build = psutil.Process(), partial(sc.Regression, TOBIT + "x")
 model.fit(progress=False)
+pythons_own = set(me.children())  # tqdm's lock starts multiprocessing's resource tracker
 for attempt in range(30):
     threading.Thread(target=press, args=[attempt / 300]).start()
     try:
         sc.fit_each(build, tobit(), "arm", **{SILENT})
     except KeyboardInterrupt:
-        print(len(me.children()), " ".join(os.listdir(tempfile.gettempdir())).count("stancens-"))
+        left = set(me.children()) - pythons_own
+        print(len(left), " ".join(os.listdir(tempfile.gettempdir())).count("stancens-"))
 """
     with python(code, tmp_path) as process:
         output, messages = process.communicate(timeout=600)

@@ -57,7 +57,7 @@ def test_the_quick_look_is_nlmes_estimate(theophylline):
     spreads = [answer["random_sd"]["lKa"], answer["random_sd"]["lCl"], answer["residual_sd"]]
     assert summary.loc[["sd(ka)", "sd(cl)", "sigma"], "mean"].to_numpy() == pytest.approx(spreads, rel=0.07)
     own = summary.index.str.contains("[", regex=False)
-    spread = np.log(theophylline[0].draws().loc[:, own]).std().to_numpy()
+    spread = np.log(theophylline[0].draws()[summary.index[own]]).std().to_numpy()
     assert (summary["sd"] / summary["mean"])[own].to_numpy() == pytest.approx(spread, rel=0.25)
 
 

@@ -94,7 +94,7 @@ def acute_infection():
 
 
 def two_outcomes():
-    """With sites, a covariate, correlated effects, an unpooled parameter, heavy tails and a combined error."""
+    """With sites, a covariate, correlations, an unpooled parameter, heavy tails and a combined error."""
 
     def build(data):
         return sc.OdeModel(

@@ -25,7 +25,7 @@ from .marginal import Marginal, Standard, towards_mode
 
 _SPREAD = 0.7  # of the other starts around the guesses: a factor of 2
 _SAME_HEIGHT, _FURTHER_PAIRS = 2.0, 3
-_MOST_ROUNDS = 80
+_MOST_ROUNDS, _FAIR_TRIAL, _HOPELESS = 80, 20, 100.0
 _NEAR_MODE, _AT_MODE = 2e-3, 1e-5  # a round's gain in log density, for each unit
 _RELAXED, _CIRCLING = 1.25, 0.02
 _SAME_PLACE = 0.1  # for the average unit, as a share of each parameter's scale
@@ -114,7 +114,7 @@ def _climb(
     tolerance: float,
     on_round: Callable[[], object],
 ) -> Peak | None:
-    """None if the search cannot begin, or is on its way to a `known` peak."""
+    """None if the search cannot begin, is on its way to a `known` peak, or stays far below the best."""
     h = target.hierarchy
 
     def tangent_at(eta: Floats) -> Tangent:
@@ -125,11 +125,14 @@ def _climb(
         return None
     # So much damping keeps the first step within one scale.
     damping, settled = np.linalg.norm(current.slope * h.scales, axis=1), False
-    for _ in range(_MOST_ROUNDS):
+    for rounds in range(_MOST_ROUNDS):
         on_round()
         damped = current._replace(H=current.H + damping[:, None, None] * np.diag(h.scales**-2))
         population = towards_mode(target, damped, population)
-        eta = Marginal(target, damped, population[None]).effects()[1][0]
+        marginal = Marginal(target, damped, population[None])
+        eta = marginal.effects()[1][0]
+        if rounds >= _FAIR_TRIAL and known and not marginal.log_density[0] > known[0].height - _HOPELESS:
+            return None
         if any(
             (np.abs(eta - peak.quadratics.eta).mean(axis=0) < _SAME_PLACE * h.scales).all() for peak in known
         ):
