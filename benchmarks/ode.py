@@ -126,7 +126,7 @@ def target_cells(data):
             "V0": sc.Random(1e5),
             "e": sc.Random(0.7, upper=1),
             "delta": sc.Random(0.6),
-            "R0": sc.Shared(3, lower=1),
+            "R0": sc.Constant(3),
             "d": sc.Shared(0.05),
             "sigma": sc.Shared(0.3),
         },

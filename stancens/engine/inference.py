@@ -49,9 +49,9 @@ def infer(fitter: Fitter, options: FitOptions) -> Posterior:
     return posterior.with_diagnostics(notes=notes + posterior.diagnostics.notes)
 
 
-def sample(run: StanRun, options: FitOptions) -> Posterior:
+def sample(run: StanRun, options: FitOptions, repeat: bool = True) -> Posterior:
     with open_runner(run.code, run.data, options, run.optimize) as runner:
-        return run_nuts(runner, run.start, run.to_draws)
+        return run_nuts(runner, run.start, run.to_draws, repeat)
 
 
 def refuse_joint_mode(sds: list[str], options: FitOptions) -> None:

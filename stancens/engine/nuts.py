@@ -75,7 +75,17 @@ class _Route(NamedTuple):
     cures: Callable[[Draws], str | None]
 
 
-def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draws]) -> Posterior:
+class PoorRun(Exception):
+    """For a caller that has its own remedy for a run that would be repeated."""
+
+    def __init__(self, fault: str, draws: Draws) -> None:
+        super().__init__(fault)
+        self.draws = draws
+
+
+def run_nuts(
+    runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draws], repeat: bool = True
+) -> Posterior:
     """Sample by the quickest route whose diagnostics pass, or else by the most careful.
 
     A run shorter than the default is for a quick look, so unless it is stuck it is returned as it is.
@@ -101,6 +111,8 @@ def run_nuts(runner: Runner, start: Start, to_draws: Callable[[StanOutput], Draw
                 f"In this short run, {fault}. With draws={FitOptions.draws}, {fallback.name} is tried too."
             )
             break
+        if not repeat:
+            raise PoorRun(fault, draws)
         notes.append(f"{route.name} was tried first, and {fault}.")
         if options.progress:
             print(f"{notes[-1]} Sampling again, by {fallback.name}.", file=sys.stderr, flush=True)

@@ -125,12 +125,13 @@ def _climb(
         return None
     # So much damping keeps the first step within one scale.
     damping, settled = np.linalg.norm(current.slope * h.scales, axis=1), False
+    effects = 0 * current.eta[:, h.varying]
     for rounds in range(_MOST_ROUNDS):
         on_round()
         damped = current._replace(H=current.H + damping[:, None, None] * np.diag(h.scales**-2))
         population = towards_mode(target, damped, population)
         marginal = Marginal(target, damped, population[None])
-        eta = marginal.effects()[1][0]
+        by_group, eta = (part[0] for part in marginal.effects())
         if rounds >= _FAIR_TRIAL and known and not marginal.log_density[0] > known[0].height - _HOPELESS:
             return None
         if any(
@@ -140,9 +141,12 @@ def _climb(
         new = tangent_at(eta).quadratics(population)
         if not new.usable.any():  # the equations may have become stiff
             solver = search_solver(target, choice, current.eta[None])
-        gain, shortfall = _progress(target, current, damped, new, population)
+        new_effects = (eta - h.unit_means(population, by_group))[:, h.varying]
+        gain, shortfall = _progress(damped, new)
+        gain += _half_square(new_effects - effects, h.unit_precision(population))
         shortfall /= gain + tolerance
-        current = current.updated(shortfall < 0.9, new)
+        taken = shortfall < 0.9
+        current, effects = current.updated(taken, new), np.where(taken[:, None], new_effects, effects)
         damping *= np.select([shortfall < 0.1, shortfall < 0.4, shortfall < 0.7], [0.1, 0.3, 1], 4)
         damping[shortfall >= 0.7] += 1
         if settled := bool(gain.mean() < tolerance):
@@ -153,18 +157,16 @@ def _climb(
     return _peak(tangent_at(eta), population, solver, settled)
 
 
-def _progress(
-    target: Target, current: Quadratics, damped: Quadratics, new: Quadratics, population: Floats
-) -> tuple[Floats, Floats]:
-    """What each unit's step should have gained, with its prior; and how far short of that it fell."""
-    h, step = target.hierarchy, new.eta - current.eta
+def _progress(damped: Quadratics, new: Quadratics) -> tuple[Floats, Floats]:
+    """The size of each unit's step in log-likelihood, and how far that fell short of what was promised."""
+    step = new.eta - damped.eta
+    size = _half_square(step, damped.H)
+    promised = damped.value + (damped.slope * step).sum(axis=1) - size
+    return size, np.where(new.usable, promised - new.value, np.inf)
 
-    def half_square(steps: Floats, matrices: Floats) -> Floats:
-        return (steps[:, None] @ matrices @ steps[..., None])[:, 0, 0] / 2
 
-    gain = half_square(step, damped.H) + half_square(step[:, h.varying], h.unit_precision(population))
-    promised = current.value + (current.slope * step).sum(axis=1) - half_square(step, damped.H)
-    return gain, np.where(new.usable, promised - new.value, np.inf)
+def _half_square(steps: Floats, matrices: Floats) -> Floats:
+    return (steps[:, None] @ matrices @ steps[..., None])[:, 0, 0] / 2
 
 
 def _peak(tangent: Tangent, population: Floats, solver: Solver, settled: bool) -> Peak | None:

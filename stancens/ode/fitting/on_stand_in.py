@@ -1,5 +1,6 @@
 """NUTS on the stand-in, with importance weights from the exact solution to correct its draws."""
 
+import sys
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 from ...arrays import Floats, blocks
 from ...engine.importance import smoothed_weights
 from ...engine.inference import StanRun, sample
-from ...engine.nuts import sampling_problems
+from ...engine.nuts import PoorRun, sampling_problems
 from ...engine.options import FitOptions
 from ...engine.posterior import Posterior
 from ...engine.process import StanFailure
@@ -25,13 +26,14 @@ from ..stand_in.units import StandIn
 from ..target import Coordinates
 from .tuning import PILOT_DRAWS, Tuner, evenly
 
-_POINTS_PER_INPUT, _MORE_POINTS, _MOST_POINTS = 40, 4, 1500
+_POINTS_PER_INPUT, _MORE_POINTS, _MOST_POINTS = 40, 10, 1500
 # The points that polynomials are fitted to are draws, jittered by other draws and then spread wider.
 _JITTER, _WIDER = 0.5, (0.9, 1.15, 1.45, 1.7)
 _MOST_PILOTS, _POINTS_TO_CHECK = 4, 50
 # Sds of the log weights. With an sd of s, about exp(-s ** 2) of the draws stay effective.
 _GOOD_ERROR, _LARGEST_ERROR = 0.35, 0.8
 _LEAST_SHARE = 0.4
+_CAUTIOUS_ADAPT_DELTA = 0.9
 
 
 class StandInSampler:
@@ -57,14 +59,22 @@ class StandInSampler:
         eta = tuner.peak.draws(tuner.within_a_step(moves), normal, normal)[-1]
         if isinstance(found := self._improve(eta), str):
             return found
-        posterior = self._sample(*found)
-        if isinstance(attempt := self._corrected(posterior, found[0]), Posterior):
-            return attempt
-        # So many draws show the posterior's tails, as the pilot's did not.
-        self._points = _MOST_POINTS
-        if isinstance(stand_in := self._fit(self._target.eta(posterior.draws)), str):
+        try:
+            posterior = self._sample(*found, is_first=True)
+            if isinstance(attempt := self._corrected(posterior, found[0]), Posterior):
+                return attempt
+            fault, draws = attempt, posterior.draws
+        except PoorRun as run:
+            fault, draws = str(run), run.draws
+        # So many draws show the tails, in which a polynomial may have gone astray, as the pilot's did not.
+        note, self._points = f"The polynomials were fitted again after a first run: {fault}.", _MOST_POINTS
+        if self._options.progress:
+            print(note, file=sys.stderr, flush=True)
+        if isinstance(stand_in := self._fit(self._target.eta(draws)), str):
             return stand_in
-        return self._corrected(self._sample(stand_in, found[1]), stand_in)
+        posterior = self._sample(stand_in, found[1], is_first=False)
+        notes = (note, *posterior.diagnostics.notes)
+        return self._corrected(posterior.with_diagnostics(notes=notes), stand_in)
 
     def _fit(self, eta: Floats) -> StandIn | str:
         """Around these draws."""
@@ -107,11 +117,14 @@ class StandInSampler:
         data = program.data(stand_in, coordinates)
         return open_runner(self._code, data, replace(options, threads_per_chain=1), OPTIMIZE)
 
-    def _sample(self, stand_in: StandIn, pilot: StanOutput) -> Posterior:
+    def _sample(self, stand_in: StandIn, pilot: StanOutput, is_first: bool) -> Posterior:
         with stage("Tuning from the pilot", self._options):
             coordinates, start = self._tuner.start(pilot, stand_in.row_values)
         data = program.data(stand_in, coordinates)
-        return sample(StanRun(self._code, data, start, self._target.draws, OPTIMIZE), self._options)
+        if not is_first:
+            start = replace(start, step_size=None, adapt_delta=_CAUTIOUS_ADAPT_DELTA)
+        run = StanRun(self._code, data, start, self._target.draws, OPTIMIZE)
+        return sample(run, self._options, repeat=not is_first)
 
     def _corrected(self, posterior: Posterior, stand_in: StandIn) -> Posterior | str:
         """Each chain is resampled by itself and in order, so that R-hat and ESS still mean what they did."""
