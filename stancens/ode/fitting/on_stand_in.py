@@ -26,14 +26,14 @@ from ..stand_in.units import StandIn
 from ..target import Coordinates
 from .tuning import PILOT_DRAWS, Tuner, evenly
 
-_POINTS_PER_INPUT, _MORE_POINTS, _MOST_POINTS = 40, 10, 1500
+_POINTS_PER_INPUT, _MOST_POINTS = 40, 1500
 # The points that polynomials are fitted to are draws, jittered by other draws and then spread wider.
 _JITTER, _WIDER = 0.5, (0.9, 1.15, 1.45, 1.7)
 _MOST_PILOTS, _POINTS_TO_CHECK = 4, 50
 # Sds of the log weights. With an sd of s, about exp(-s ** 2) of the draws stay effective.
 _GOOD_ERROR, _LARGEST_ERROR = 0.35, 0.8
 _LEAST_SHARE = 0.4
-_CAUTIOUS_ADAPT_DELTA = 0.9
+_CAUTIOUS_ADAPT_DELTA = 0.95
 
 
 class StandInSampler:
@@ -102,7 +102,7 @@ class StandInSampler:
                 break
             # Some earlier draws stay, lest the next pilot stray where the last but one did.
             eta = np.concatenate([evenly(eta, len(drawn) // 4), drawn])
-            self._points = min(_MORE_POINTS * self._points, _MOST_POINTS)
+            self._points = _MOST_POINTS
         error, stand_in, pilot = min(tried, key=lambda one: one[0])
         return (stand_in, pilot) if error < _LARGEST_ERROR else f"their log-likelihood is out by {error:.2g}"
 
@@ -121,7 +121,7 @@ class StandInSampler:
         with stage("Tuning from the pilot", self._options):
             coordinates, start = self._tuner.start(pilot, stand_in.row_values)
         data = program.data(stand_in, coordinates)
-        if not is_first:
+        if self._points == _MOST_POINTS:  # only a posterior that is far from normal needs so many
             start = replace(start, step_size=None, adapt_delta=_CAUTIOUS_ADAPT_DELTA)
         run = StanRun(self._code, data, start, self._target.draws, OPTIMIZE)
         return sample(run, self._options, repeat=not is_first)
@@ -142,7 +142,8 @@ class StandInSampler:
             if fault := weights.fault(_LEAST_SHARE):
                 return fault
             draws = draws.take(weights.resample_chains(rng, draws.shape))
-            problems = tuple(sampling_problems(draws, self._options))
+            # A divergence counts even if its draw was not kept.
+            problems = tuple(sampling_problems(replace(draws, stats=posterior.draws.stats), self._options))
         route = f"{posterior.diagnostics.route} on polynomials, corrected by the solver"
         return Posterior(draws, posterior.diagnostics).with_diagnostics(
             route=route, problems=problems, pareto_k=weights.pareto_k, importance_ess=weights.ess
