@@ -207,6 +207,8 @@ def test_absorption_and_elimination_swapping_roles_is_reported():
     shared = {"ka": sc.Shared(0.45), "ke": sc.Shared(0.45), "cl": sc.Shared(0.05), "sigma": sc.Shared(0.5)}
     data = oral(design, doses, parameters=shared).simulate({"ka": 1, "ke": 0.2}, seed=1)
     reports = [oral(data, doses, parameters=shared).fit("map", seed=seed).diagnostics for seed in range(3)]
+    well_guessed = shared | {"ka": sc.Shared(1), "ke": sc.Shared(0.2)}
+    reports.append(oral(data, doses, parameters=well_guessed).fit("map", seed=0).diagnostics)
     assert all("another mode" in " ".join(report.problems) for report in reports)
 
 

@@ -35,9 +35,9 @@ def three_rows_a_unit():
 
 
 def two_modes():
-    """Absorption and elimination can swap roles."""
+    """Absorption and elimination can swap roles. Chains stay in one mode, and the other is reported."""
     design = rows([0.5, 1, 2, 4, 6, 9, 14], range(8), conc=np.nan).rename(columns={"id": "subject"})
-    parameters = {"ka": sc.Random(0.5), "ke": sc.Random(0.25), "cl": sc.Random(0.1), "sigma": sc.Shared(0.3)}
+    parameters = {"ka": sc.Random(0.8), "ke": sc.Random(0.2), "cl": sc.Random(0.1), "sigma": sc.Shared(0.3)}
     return on_own_data(lambda data: oral(data, DOSE, parameters=parameters), design)
 
 
@@ -150,3 +150,5 @@ def test_the_default_fit_is_nuts_on_the_solver(build):
     print(f"\n{build.__name__}: largest {largest:.1f}, root mean square {typical:.2f}")
     print(*(fit.diagnostics for fit in fits), sep="\n")
     assert largest < 4
+    if build is two_modes:
+        assert all("another mode" in "".join(fit.diagnostics.problems) for fit in fits)

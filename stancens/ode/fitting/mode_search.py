@@ -23,7 +23,8 @@ from ..target import Coordinates, Target
 from .linearise import Quadratics, Tangent, tangents
 from .marginal import Marginal, Standard, towards_mode
 
-_SPREAD = 0.7  # of the other starts around the guesses: a factor of 2
+# Of the other starts around the guesses: a factor of 4, so that rates 16 times apart can swap roles.
+_SPREAD = 1.4
 _SAME_HEIGHT, _FURTHER_PAIRS = 2.0, 3
 _MOST_ROUNDS, _FAIR_TRIAL, _HOPELESS = 80, 20, 100.0
 _NEAR_MODE, _AT_MODE = 2e-3, 1e-5  # a round's gain in log density, for each unit
@@ -72,7 +73,7 @@ def find_peaks(
     rng: np.random.Generator,
     on_round: Callable[[], object],
 ) -> list[Peak]:
-    """Searches from the population vector `start` and from around it, more if they disagree; best first."""
+    """Searches from the population vector `start` and from around it, more if it is beaten; best first."""
     h = target.hierarchy
     eta = h.means(start, h.study.cohort.X)[None]
     solver = search_solver(target, choice, eta)
@@ -91,10 +92,11 @@ def find_peaks(
     # Signs from the bits of each parameter's number: any two move apart in some start, so may swap roles.
     bits = np.arange(max(1, (len(owners) - 1).bit_length()) if owners else 0)[:, None]
     moves = (1 - 2 * (np.arange(len(owners)) >> bits & 1)) @ steps
-    peaks = search([*(start + moves), *(start - moves)], search([start], []))
-    if owners and (not peaks or peaks[0].height - peaks[-1].height > _SAME_HEIGHT):
-        # There are traps. Starting afresh from the best population also frees any unit that is in one.
-        moves = 2 * rng.standard_normal((_FURTHER_PAIRS, len(owners))) @ steps
+    first = search([start], [])
+    peaks = search([*(start + moves), *(start - moves)], first)
+    if owners and (not first or peaks[0].height - first[0].height > _SAME_HEIGHT):
+        # The guesses led into a trap. A new start from the best population frees any unit still in one.
+        moves = rng.standard_normal((_FURTHER_PAIRS, len(owners))) @ steps
         again = [peak.coordinates.centre for peak in peaks[:1]]
         peaks = search([*again, *(start + moves), *(start - moves)], peaks)
     if not peaks:
