@@ -135,7 +135,7 @@ def summaries(draws):
 
 @pytest.mark.parametrize(
     "build",
-    [viral_load, theophylline, three_rows_a_unit, two_modes, switch_time, acute_infection, two_outcomes],
+    [viral_load, theophylline, three_rows_a_unit, two_modes, switch_time, two_outcomes, acute_infection],
 )
 def test_the_default_fit_is_nuts_on_the_solver(build):
     model = build()

@@ -108,7 +108,7 @@ class Tuner:
 
 
 def _half_orbit_step(pilot: StanOutput) -> float | None:
-    """The longest that would be accepted often enough, by the law of Beskos and others (2013)."""
+    """The longest that would be accepted often enough. The energy error's sd grows as a step's square."""
     if pilot.stats["diverging"].any():
         return None
     acceptance, step_size = pilot.stats["acceptance_rate"].mean(axis=1), pilot.stats["step_size"][:, 0]

@@ -1,4 +1,4 @@
-"""Least squares on as few monomials as will do, chosen a few at a time (Blatman and Sudret 2010)."""
+"""Least squares on as few monomials as will do, chosen a few at a time."""
 
 from dataclasses import dataclass
 
