@@ -110,9 +110,12 @@ def _powers(inputs: Floats, outputs: Floats, weights: Floats) -> Floats:
         return _quadratic(_box_cox(inputs, powers), outputs, weights)[2]
 
     powers = np.zeros(inputs.shape[1])
+    least = error(powers)
     for i in np.flatnonzero(np.abs(inputs).max(axis=0) < _LARGEST_LOGARITHM):
-        best = min((powers + power * np.eye(len(powers))[i] for power in _POWERS), key=error)
-        powers = best if error(best) < _CLEARLY_BETTER * error(powers) else powers
+        tried = (powers + power * np.eye(len(powers))[i] for power in _POWERS)
+        found, best = min(((error(one), one) for one in tried), key=lambda pair: pair[0])
+        if found < _CLEARLY_BETTER * least:
+            least, powers = found, best
     return powers
 
 
